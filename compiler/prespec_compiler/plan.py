@@ -1,0 +1,172 @@
+"""The plan: the calls that the runtime makes, with every default resolved.
+
+It holds the meaning and the prose of a spec, and none of its layout, comments or order. Exact numbers are strings.
+"""
+
+import hashlib
+import re
+from typing import Literal
+
+import msgspec
+import rfc8785
+from msgspec import Struct
+
+from prespec_compiler.terms import Term
+
+ColumnType = Literal["number", "percent", "flag", "category", "date"]
+Pair = tuple[Term, Term]
+
+
+class Declared(Struct, frozen=True):
+    """A statement in its canonical spelling, with the authors' reason."""
+
+    form: str
+    text: str
+    because: str | None
+
+
+class Study(Struct, frozen=True):
+    title: str
+    authors: tuple[str, ...]
+    question: str | None
+    notes: tuple[tuple[str, str], ...]
+    confidence: str
+    jointly: bool
+    seed: int
+    statements: tuple[Declared, ...]
+
+
+class Call(Struct, frozen=True, tag_field="call"):
+    name: str
+    statements: tuple[Declared, ...]
+
+
+class ColumnSpec(Struct, frozen=True, omit_defaults=True):
+    """A declared column or, with a pattern, a named group of them."""
+
+    name: str
+    type: ColumnType
+    frozen: bool
+    range: tuple[str, str] | None = None
+    levels: tuple[str, ...] | None = None
+    pattern: str | None = None
+
+    def matches(self, column: str) -> bool:
+        """Whether the group takes this column: `*` stands for any text, `?` for one character, in either case."""
+        if self.pattern is None:
+            return False
+        first, *rest = (re.escape(part).replace(r"\?", ".") for part in self.pattern.split("*"))
+        middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+        return bool(re.fullmatch(first + middle + (f".*{rest[-1]}" if rest else ""), column, re.IGNORECASE | re.DOTALL))
+
+
+class Spread(Struct, frozen=True):
+    value: str
+    by: str
+
+
+class ReadTable(Call, frozen=True, tag="read_table"):
+    path: str
+    key: tuple[str, ...]
+    columns: tuple[ColumnSpec, ...]
+    spread: Spread | None
+    decimal: str | None
+    encoding: str
+
+
+class Let(Struct, frozen=True):
+    name: str
+    value: Term
+
+
+class BuildCohort(Call, frozen=True, tag="build_cohort"):
+    """`lets` are in an order in which each needs only earlier ones."""
+
+    table: str
+    joins: tuple[str, ...]
+    lets: tuple[Let, ...]
+    filters: tuple[Term, ...]
+    weights: Term
+    drop_missing: bool
+
+
+class Claim(Struct, frozen=True):
+    name: str
+    relation: Literal["beats", "matches", "best", "above", "below", "within"]
+    subjects: tuple[str, ...]
+    numbers: tuple[str, ...]
+    group: str | None
+    statement: Declared
+
+
+class Analysis(Call, frozen=True):
+    cohort: str
+    by: str | None
+    target: str | None
+    claims: tuple[Claim, ...]
+    unprotected: tuple[str, ...]
+    """Design columns that are not frozen."""
+
+    @property
+    def uses_error_rate(self) -> bool:
+        return True
+
+
+class Noise(Struct, frozen=True):
+    """`scales` has one term for a benchmark and two for the ends of a box."""
+
+    kind: Literal["gaussian", "estimated", "subgaussian"]
+    scales: tuple[Term, ...]
+    df: Term | None
+    variance: Term | None
+
+
+class Dependence(Struct, frozen=True):
+    """`argument` is the cluster column, the greatest correlation, or the matrix's file."""
+
+    kind: Literal["independent", "clusters", "shock", "correlation", "arbitrary"]
+    argument: str | None
+
+
+class Compare(Analysis, frozen=True, tag="compare"):
+    """A forecast that is a group of columns stands for each of them."""
+
+    forecasts: tuple[Let, ...]
+    benchmark: Term | None
+    box: Pair | None
+    noise: Noise | None
+    dependence: Dependence | None
+    bias: Pair | None
+    missing_benchmark: Pair | None
+
+    @property
+    def uses_error_rate(self) -> bool:
+        return self.noise is not None
+
+
+AnyAnalysis = Compare
+
+
+class Plan(Struct, frozen=True):
+    format: Literal["prespec-plan/1"]
+    study: Study
+    calls: tuple[ReadTable | BuildCohort | AnyAnalysis, ...]
+
+    @property
+    def tables(self) -> list[ReadTable]:
+        return [call for call in self.calls if isinstance(call, ReadTable)]
+
+    @property
+    def cohorts(self) -> list[BuildCohort]:
+        return [call for call in self.calls if isinstance(call, BuildCohort)]
+
+    @property
+    def analyses(self) -> list[AnyAnalysis]:
+        return [call for call in self.calls if isinstance(call, Analysis)]
+
+    def canonical_json(self) -> bytes:
+        """RFC 8785."""
+        return rfc8785.dumps(msgspec.to_builtins(self))
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.canonical_json()).hexdigest()

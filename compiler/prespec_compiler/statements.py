@@ -1,0 +1,237 @@
+"""Every statement of the language, described once. The checker, the report and the reference page read this table.
+
+In a template, `{name:kind}` is an argument, in the grammar's order, and `[...]` may be left out.
+The kinds are the methods of `clauses.ArgumentReader`.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_ARGUMENT = re.compile(r"\{(\w+):(\w+)\}")
+_OPTIONAL = re.compile(r"\[([^\]]*)\]")
+_PLACEHOLDERS = {
+    "text": '"{}"',
+    "texts": '"{}", ...',
+    "names": "{}, ...",
+    "numbers": "{}, ...",
+    "columns": "{}, ...",
+    "range": "[LOW, HIGH]",
+    "limits": "[LOW, HIGH]",
+}
+
+ANALYSES = ("compare",)
+NOT_AVAILABLE = ("effect", "measure", "restrict", "planning")
+"""Words of the language that this version refuses."""
+
+
+class Form(NamedTuple):
+    blocks: tuple[str, ...]
+    template: str
+    meaning: str
+    slot: str = ""
+    """Forms that share a slot exclude each other. By default a form's slot is its first word."""
+    repeats: bool = False
+    assumption: bool = False
+
+    @property
+    def keyword(self) -> str:
+        return self.template.partition(" ")[0]
+
+    @property
+    def arguments(self) -> list[tuple[str, str]]:
+        return _ARGUMENT.findall(self.template)
+
+    @property
+    def usage(self) -> str:
+        return _ARGUMENT.sub(lambda match: _PLACEHOLDERS.get(match[2], "{}").format(match[1].upper()), self.template)
+
+    def spell(self, shown: Mapping[str, str]) -> str:
+        """The statement with these arguments filled in."""
+        kept = _OPTIONAL.sub(lambda part: part[1] if _ARGUMENT.findall(part[1])[0][0] in shown else "", self.template)
+        return _ARGUMENT.sub(lambda match: shown[match[1]], kept)
+
+
+_TOP, _STUDY, _DATA, _COHORT, _COMPARE = ("top",), ("study",), ("data",), ("cohort",), ("compare",)
+
+FORMS: dict[str, Form] = {
+    "version": Form(_TOP, "prespec {version:constant}", "The language's version, 1. It stands first."),
+    "study": Form(_TOP, "study {title:text}", "What is asked, by whom, and at what confidence."),
+    "data": Form(_TOP, "data {name:name} from {file:text}", "A table. The path is relative to the spec."),
+    "cohort": Form(
+        _TOP,
+        "cohort {name:name} from {data:name}[ join {data:name}]",
+        "Every row of the first table, with each joined table's columns looked up by that table's key.",
+    ),
+    "compare": Form(_TOP, "compare {name:name} on {cohort:name}", "Frozen forecasts against a benchmark."),
+    # study
+    "authors": Form(_STUDY, "authors {name:texts}", "Who signs the plan."),
+    "question": Form(_STUDY, "question {text:text}", "The question, which opens the report."),
+    "note": Form(_STUDY, "note {heading:text} {text:text}", "Prose that a registry asks for.", repeats=True),
+    "confidence": Form(_STUDY, "confidence {level:level}", "The level of each analysis. Default 95%."),
+    "confidence_jointly": Form(
+        _STUDY,
+        "confidence {level:level} jointly",
+        "One level for the study: the error rate is divided among the analyses that use one, "
+        "then among each one's subgroups and its overall result.",
+    ),
+    "seed": Form(_STUDY, "seed {n:constant}", "Fixes every random draw. Default 0."),
+    # data
+    "key": Form(_DATA, "key {column:names}", "Identifies a row. Read as text unless also declared."),
+    "columns": Form(_DATA, "{column:names}: {type:type}", "Columns to read. Others are ignored.", repeats=True),
+    "frozen_columns": Form(
+        _DATA, "frozen {column:names}: {type:type}", "Columns that exist before the outcomes do.", repeats=True
+    ),
+    "group": Form(
+        _DATA,
+        "{name:name} = matching {pattern:text}: {type:type}",
+        "A named group of columns. In the pattern, `*` is any text and `?` one character.",
+        repeats=True,
+    ),
+    "frozen_group": Form(
+        _DATA, "frozen {name:name} = matching {pattern:text}: {type:type}", "A frozen group.", repeats=True
+    ),
+    "spread": Form(
+        _DATA,
+        "spread {value:name} by {column:name}",
+        "For a long file: each level of COLUMN becomes a column, to be declared like any other. Needs a key.",
+    ),
+    "decimal": Form(_DATA, "decimal {mark:text}", 'The decimal mark, "." or ",", where the file leaves it in doubt.'),
+    "encoding": Form(_DATA, "encoding {name:text}", 'The encoding, such as "cp1252" or "utf-16". Default UTF-8.'),
+    # cohort
+    "let": Form(_COHORT, "let {name:name} = {expr:value}", "A derived column.", repeats=True),
+    "where": Form(_COHORT, "where {condition:condition}", "A filter. A row must pass every one.", repeats=True),
+    "weights_equal": Form(_COHORT, "weights equal", "Every row counts the same. The default."),
+    "weights": Form(_COHORT, "weights {expr:number}", "Non-negative weights, scaled to sum to 1."),
+    "missing_stop": Form(_COHORT, "missing stop", "A blank that an analysis needs stops the run. The default."),
+    "missing_drop": Form(
+        _COHORT,
+        "missing drop",
+        "A row with a blank that an analysis needs is left out. Claims hold for the remaining rows only.",
+        assumption=True,
+    ),
+    # every analysis
+    "by": Form(ANALYSES, "by {column:column}", "Prespecified subgroups, simultaneous among themselves."),
+    "target": Form(ANALYSES, "target half_width {h:constant}", "The widest half-width that the authors accept."),
+    # compare
+    "forecasts": Form(_COMPARE, "forecast {column:names}", "Models, each a column or a group.", repeats=True),
+    "forecast": Form(_COMPARE, "forecast {name:name} = {expr:number}", "A derived model.", repeats=True),
+    "benchmark": Form(
+        _COMPARE, "benchmark {expr:number}", "A noisy estimate of each unit's true effect.", slot="answer"
+    ),
+    "box": Form(
+        _COMPARE,
+        "box {ends:range}",
+        "Each unit's true effect lies in its interval. With `noise`, the two ends are estimates.",
+        slot="answer",
+        assumption=True,
+    ),
+    "noise_gaussian": Form(
+        _COMPARE,
+        "noise gaussian {sd:scale}",
+        "The errors are centred and Gaussian, with these known standard deviations.",
+        assumption=True,
+    ),
+    "noise_estimated": Form(
+        _COMPARE,
+        "noise estimated {se:scale}[ df {df:number}]",
+        "The errors are centred and Gaussian, and their standard errors are estimates: "
+        "from a large sample, or with the stated degrees of freedom.",
+        assumption=True,
+    ),
+    "noise_subgaussian": Form(
+        _COMPARE,
+        "noise subgaussian {proxy:scale}",
+        "The errors are centred, with tails no heavier than those of a Gaussian with this standard deviation.",
+        assumption=True,
+    ),
+    "variance": Form(
+        _COMPARE,
+        "variance {expr:number}",
+        "An unbiased estimate of each error's variance. Under a proxy, it corrects the risk.",
+        assumption=True,
+    ),
+    "dependence_independent": Form(
+        _COMPARE, "dependence independent", "The units' errors are independent.", assumption=True
+    ),
+    "dependence_clusters": Form(
+        _COMPARE,
+        "dependence clusters {column:column}",
+        "Errors are independent between clusters, and may depend in any way inside one.",
+        assumption=True,
+    ),
+    "dependence_shock": Form(
+        _COMPARE,
+        "dependence shock {rho:constant}",
+        "Every two errors have the same correlation, which is between 0 and this limit.",
+        assumption=True,
+    ),
+    "dependence_correlation": Form(
+        _COMPARE,
+        "dependence correlation {file:text}",
+        "The errors have the correlation matrix in this file, matched by key.",
+        assumption=True,
+    ),
+    "dependence_arbitrary": Form(
+        _COMPARE, "dependence arbitrary", "The errors may depend on each other in any way.", assumption=True
+    ),
+    "bias": Form(
+        _COMPARE, "bias {expr:number}", "Each benchmark's bias is at most this, in either direction.", assumption=True
+    ),
+    "bias_range": Form(
+        _COMPARE,
+        "bias in {ends:range}",
+        "Each benchmark's bias, its mean less the true effect, lies in this range.",
+        assumption=True,
+    ),
+    "missing_benchmark": Form(
+        _COMPARE,
+        "missing benchmark in {ends:range}",
+        "A unit without a benchmark stays in the cohort, and its true effect lies in this range.",
+        assumption=True,
+    ),
+    "claim_beats": Form(
+        _COMPARE,
+        "claim {name:name}: {a:name} beats {b:name}[ by {margin:constant}][ for {subgroup:text}]",
+        "A's risk is lower than B's, by more than the margin.",
+        repeats=True,
+    ),
+    "claim_matches": Form(
+        _COMPARE,
+        "claim {name:name}: {a:name} matches {b:name} within {margin:constant}[ for {subgroup:text}]",
+        "The two risks differ by no more than the margin.",
+        repeats=True,
+    ),
+    "claim_best": Form(
+        _COMPARE,
+        "claim {name:name}: {a:name} is best[ for {subgroup:text}]",
+        "No model has a lower risk than A.",
+        repeats=True,
+    ),
+    "claim_above": Form(
+        ("effect", "measure"),
+        "claim {name:name}: {estimate:name} > {x:constant}[ for {subgroup:text}]",
+        "The true value is above X.",
+        repeats=True,
+    ),
+    "claim_below": Form(
+        ("effect", "measure"),
+        "claim {name:name}: {estimate:name} < {x:constant}[ for {subgroup:text}]",
+        "The true value is below X.",
+        repeats=True,
+    ),
+    "claim_within": Form(
+        ("effect", "measure"),
+        "claim {name:name}: {estimate:name} in {ends:limits}[ for {subgroup:text}]",
+        "The true value is in this range.",
+        repeats=True,
+    ),
+}
+
+
+def slot_of(form: Form) -> str:
+    return form.slot or form.keyword
+
+
+def forms_in(block: str) -> list[Form]:
+    return [form for form in FORMS.values() if block in form.blocks]
