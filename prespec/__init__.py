@@ -1,0 +1,6 @@
+"""Check and run study plans. See docs/python.md."""
+
+from prespec.api import Outcome, Spec, SpecError, load
+from prespec_compiler.diagnostics import Diagnostic, PrespecError
+
+__all__ = ["Diagnostic", "Outcome", "PrespecError", "Spec", "SpecError", "load"]

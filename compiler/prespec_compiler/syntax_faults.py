@@ -28,8 +28,8 @@ _FIXED = {
 _LOOKALIKES = {
     **dict.fromkeys("“”„'‘’", 'Write text in straight double quotes: "like this".'),
     **dict.fromkeys("−–—", "Write the minus sign as `-`."),
-    **{"≤": "Write `<=`.", "≥": "Write `>=`.", "≠": "Write `!=`.", "×": "Write `*`."},
-    **{"&": "Write `and`.", "|": "Write `or`.", "!": "Write `not`.", ";": "Write one statement a line."},
+    "≤": "Write `<=`.", "≥": "Write `>=`.", "≠": "Write `!=`.", "×": "Write `*`.",
+    "&": "Write `and`.", "|": "Write `or`.", "!": "Write `not`.", ";": "Write one statement a line.",
     "\ufffd": "Save the spec as UTF-8.",
 }
 _TERMINALS = {"NAME": "a name", "STRING": "text in double quotes", "NUMBER": "a number", "END": "the end of the line"}

@@ -1,0 +1,95 @@
+"""The Python API. The numerical libraries are imported only when a study runs."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from prespec.files import write_together
+from prespec.version import VERSION
+from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
+from prespec_compiler.plan import Plan
+from prespec_runtime.results import Provenance, Results
+
+StrPath = str | os.PathLike[str]
+
+
+class SpecError(PrespecError):
+    """Every independent fault in a spec, with the text that they point into."""
+
+    def __init__(self, path: Path, source: str, diagnostics: tuple[Diagnostic, ...]) -> None:
+        super().__init__(*diagnostics)
+        self.path, self.source = path, source
+
+    def __str__(self) -> str:
+        return "\n".join(render(diagnostic, self.source, str(self.path)) for diagnostic in self.diagnostics)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: Results
+
+    def html(self) -> str:
+        from prespec_reports.html import render_html
+
+        return render_html(self.results)
+
+    def summary(self) -> str:
+        from prespec_reports.terminal import render_summary
+
+        return render_summary(self.results)
+
+    def shortfalls(self) -> list[str]:
+        """Why the study does not pass `--strict`; empty if it does."""
+        results = self.results
+        out = ["the study is not registered"] * (results.registration.status == "unregistered")
+        out += [f"the claim `{name}` is {c.verdict}" for name, c in results.claims.items() if c.verdict != "supported"]
+        for name, finding in results.analyses.items():
+            if any(part.target_met is False for part in (finding, *finding.groups.values())):
+                out.append(f"`{name}` misses its target")
+        return out
+
+    def save(self, folder: StrPath) -> None:
+        """Write report.html and results.json. If that fails, earlier output stays as it was."""
+        write_together(Path(folder), {"results.json": self.results.to_json(), "report.html": self.html().encode()})
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A spec that has passed every check."""
+
+    path: Path
+    source: str
+    sha256: str
+    plan: Plan
+    advice: tuple[Diagnostic, ...]
+
+    def run(self, data: Mapping[str, StrPath] | None = None) -> Outcome:
+        """Run the study. `data` gives other files for the tables that it names."""
+        from prespec_runtime.executor import execute
+
+        files = {name: Path(path) for name, path in (data or {}).items()}
+        tables = [table.name for table in self.plan.tables]
+        for name in sorted(files.keys() - set(tables)):
+            remedy = did_you_mean(name, tables) or f"The tables are {listing(tables)}."
+            raise refusal(Code.UNKNOWN_NAME, f"the spec has no `data` block `{name}`", remedy, place=str(self.path))
+        provenance = Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
+        return Outcome(execute(self.plan, self.path.parent, files, provenance))
+
+
+def load(path: StrPath) -> Spec:
+    """Read and check a spec, or raise `SpecError`. No data file is opened."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            raw = file.read(4 * MAX_SPEC_SIZE + 4)
+    except OSError as error:
+        raise refusal(
+            Code.FILE, f"cannot read the spec: {error.strerror}", "Check the path.", place=str(path)
+        ) from None
+    source, plan, diagnostics = compile_spec(raw.decode("utf-8-sig", errors="replace"))
+    if plan is None:
+        raise SpecError(path, source, diagnostics)
+    return Spec(path, source, hashlib.sha256(raw).hexdigest(), plan, diagnostics)

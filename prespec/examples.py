@@ -1,0 +1,24 @@
+"""The example studies that `prespec init` copies."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from prespec.files import write_together
+from prespec_compiler.diagnostics import Code, listing, refusal
+
+
+def templates() -> list[str]:
+    return sorted(
+        entry.name for entry in files("prespec_specs").iterdir() if (entry / f"{entry.name}.prespec").is_file()
+    )
+
+
+def copy_template(name: str, folder: Path) -> Path:
+    """Write the example into the folder, and give the path of its spec. Nothing is ever overwritten."""
+    entries = (files("prespec_specs") / name).iterdir()
+    contents = {entry.name: entry.read_bytes() for entry in entries if entry.is_file()}
+    if taken := sorted(file for file in contents if (folder / file).exists()):
+        message = f"`{folder}` already has {listing(taken)}"
+        raise refusal(Code.FILE, message, f"Name another folder: `prespec init {name} FOLDER`.", place=str(folder))
+    write_together(folder, contents)
+    return folder / f"{name}.prespec"

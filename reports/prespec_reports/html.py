@@ -1,0 +1,22 @@
+"""The report as one HTML file that needs no network and no script."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from prespec_reports.view import view
+from prespec_runtime.results import Results
+
+_ENVIRONMENT = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_ENVIRONMENT.filters["kind"] = lambda block: type(block).__name__
+
+
+def render_html(results: Results) -> str:
+    return _ENVIRONMENT.get_template("report.html").render(document=view(results))

@@ -1,0 +1,29 @@
+"""The short summary that a run prints."""
+
+import textwrap
+
+from prespec_compiler.diagnostics import counted, printable
+from prespec_reports.view import cards, cautions, summary_line
+from prespec_runtime.results import Results
+
+_WIDTH = 100
+
+
+def render_summary(results: Results) -> str:
+    lines = [results.study.title, ""]
+    for card in cards(results):
+        if card.verdict:
+            lines += [f"{card.verdict:<10} {card.name}", _indented(card.sentence)]
+    for name, finding in results.analyses.items():
+        lines += [
+            f"{'analysis':<10} {name}: {counted(finding.rows, 'row')}, {finding.grade}",
+            _indented(summary_line(finding)),
+        ]
+        lines += [_indented(f"Warning: {caution}") for caution in cautions(finding)]
+    for cohort in results.cohorts.values():
+        lines += [f"{'unmatched':<10} {counted(spare.count, 'row')} of {spare.table}" for spare in cohort.unmatched]
+    return printable("\n".join(lines))
+
+
+def _indented(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent=" " * 11, subsequent_indent=" " * 11)

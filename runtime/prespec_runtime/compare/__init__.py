@@ -1,0 +1,1 @@
+"""Frozen forecasts against a noisy or interval benchmark."""

@@ -1,0 +1,26 @@
+"""Carry out a `compare` call."""
+
+from msgspec.structs import replace
+
+from prespec_compiler.plan import Compare
+from prespec_runtime.compare.inputs import exact_box, models_of, needs, noisy_evidence
+from prespec_runtime.compare.noisy import compare_noisy
+from prespec_runtime.compare.sharp import compare_box
+from prespec_runtime.job import Answer, Job
+
+__all__ = ["analyse", "needs"]
+
+
+def analyse(call: Compare, job: Job) -> list[Answer]:
+    names = list(models_of(call, job.selection.frame))
+    if call.noise:
+        evidence = noisy_evidence(call, job)
+        return [
+            compare_noisy(call.name, names, evidence.among(part.members), part.alpha, job.seed) for part in job.parts
+        ]
+    box = exact_box(call, job.selection)
+    stated = exact_box(replace(call, bias=None), job.selection) if call.bias else None
+    return [
+        compare_box(call.name, names, box.among(part.members), stated.among(part.members) if stated else None)
+        for part in job.parts
+    ]

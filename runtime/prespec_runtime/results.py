@@ -1,0 +1,170 @@
+"""What a run finds, as results.json holds it. docs/results.md describes the keys."""
+
+import math
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from prespec_compiler.plan import Claim, Declared, Study
+
+Grade = Literal["exact", "finite-sample", "asymptotic"]
+Verdict = Literal["supported", "refuted", "undecided"]
+
+
+class InputFile(Struct, frozen=True):
+    name: str
+    file: str
+    sha256: str
+    rows: int
+    reading: str
+    statements: tuple[Declared, ...] = ()
+
+
+class Unmatched(Struct, frozen=True):
+    """Rows of a joined table that no row of the cohort looked up."""
+
+    table: str
+    count: int
+    keys: list[str]
+
+
+class CohortSummary(Struct, frozen=True):
+    table: str
+    joins: tuple[str, ...]
+    statements: tuple[Declared, ...]
+    rows: int
+    filtered: int
+    unmatched: tuple[Unmatched, ...]
+
+
+class Dropped(Struct, frozen=True):
+    keys: list[str]
+    weight_share: float
+    unknown_weights: int
+
+
+class Assumption(Struct, frozen=True):
+    statement: str
+    meaning: str
+    because: str | None
+
+
+class Finding(Struct, kw_only=True, tag_field="kind"):
+    """What every analysis reports, for its whole cohort and for each subgroup.
+
+    The analysis gives the first three fields; the executor fills in the others.
+    """
+
+    grade: Grade
+    half_width: float
+    warnings: list[str] = []
+    cohort: str = ""
+    rows: int = 0
+    dropped: int = 0
+    dropped_rows: Dropped | None = None
+    error_rate: float | None = None
+    target: float | None = None
+    target_met: bool | None = None
+    by: str | None = None
+    statements: tuple[Declared, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
+    unprotected: tuple[str, ...] = ()
+
+
+class Bounded(Struct, kw_only=True):
+    """An interval. Over an exact box the ends are rounded outward, and are also given as fractions where they are met."""
+
+    lower: float
+    upper: float
+    attained_lower: float | None = None
+    attained_upper: float | None = None
+    exact_lower: str | None = None
+    exact_upper: str | None = None
+
+
+class Model(Bounded, kw_only=True):
+    loss: float | None = None
+    risk: float | None = None
+    regret: float
+
+
+class Pair(Bounded, kw_only=True):
+    """The first model's risk less the second's."""
+
+    estimate: float | None = None
+    better: str | None
+    breakdown: float | None
+    breakdown_multiple: float | None = None
+    radius: float | None = None
+    paper_radius: float | None = None
+    bias_allowance: float | None = None
+
+
+class CompareFinding(Finding, kw_only=True, tag="compare"):
+    models: dict[str, Model]
+    pairs: dict[str, dict[str, Pair]]
+    best_set: list[str]
+    minimax: list[str]
+    selected: str | None = None
+    paper_regret: float | None = None
+    method: Literal["exact", "union", "simulated", "bonferroni", "banerjee"]
+    critical_value: float | None = None
+    without_benchmark: int = 0
+    largest_bias: float | None = None
+    groups: dict[str, "CompareFinding"] = {}
+
+
+AnyFinding = CompareFinding
+
+
+class ClaimResult(Struct, frozen=True):
+    """`lower` and `upper` are the interval that the verdict was read from."""
+
+    verdict: Verdict
+    analysis: str
+    claim: Claim
+    lower: float
+    upper: float
+    breakdown: float | None = None
+    exact_lower: str | None = None
+    exact_upper: str | None = None
+
+
+class Registration(Struct, frozen=True):
+    status: Literal["unregistered", "locked", "amended"]
+    blind: bool
+
+
+class Provenance(Struct, frozen=True):
+    prespec: str
+    spec_file: str
+    spec_sha256: str
+    plan_sha256: str
+
+
+class Results(Struct, frozen=True):
+    format: Literal["prespec-results/1"]
+    study: Study
+    registration: Registration
+    claims: dict[str, ClaimResult]
+    analyses: dict[str, AnyFinding]
+    cohorts: dict[str, CohortSummary]
+    inputs: list[InputFile]
+    provenance: Provenance
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(_spell_infinities(msgspec.to_builtins(self))), indent=1) + b"\n"
+
+    @staticmethod
+    def from_json(data: bytes) -> "Results":
+        return msgspec.json.decode(data, type=Results, strict=False)
+
+
+def _spell_infinities(value: Any) -> Any:
+    """JSON has no infinity, and msgspec would write null."""
+    if isinstance(value, dict):
+        return {key: _spell_infinities(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spell_infinities(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,177 @@
+"""Convert cells by their declared type. Numbers, flags and dates (days since 1970) all become floats; a blank is null."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import polars as pl
+
+from prespec_compiler.diagnostics import Code, counted, did_you_mean, listing, refusal
+from prespec_compiler.literals import MAX_DIGITS, MAX_EXPONENT
+from prespec_compiler.plan import ColumnSpec
+from prespec_runtime.tables.delimited import ENCODING_REMEDY
+
+BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "."]
+_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0) | dict.fromkeys(
+    ("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0
+)
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
+_OTHER = {".": ",", ",": "."}
+_GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}([{0}][0-9]{{3}})+([{1}][0-9]+)?$"
+_IN_DOUBT = r"^[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
+_DECIMAL_REMEDY = 'Add `decimal "."` or `decimal ","` to the `data` block. The other mark then separates thousands.'
+
+
+@dataclass(frozen=True)
+class Cells:
+    spec: ColumnSpec
+    text: pl.Series
+    place: Callable[[int], str]
+
+    def refuse_where(self, bad: pl.Series, problem: str, remedy: str | Callable[[str], str]) -> None:
+        if count := int(bad.sum()):
+            row = int(bad.arg_true()[0])
+            value = (self.text[row] or "").strip()
+            raise refusal(
+                Code.CELL,
+                f"`{value[:60]}` {problem}",
+                remedy if isinstance(remedy, str) else remedy(value),
+                place=self.place(row),
+                reason=f"The same goes for {counted(count - 1, 'more cell')} in this column." * (count > 1),
+            )
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The decimal mark, or None if the file does not show it, and whether the spec gave it."""
+
+    mark: str | None
+    declared: bool
+
+
+def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | None) -> Notation:
+    """A mark is shown by a number in which it cannot be separating thousands."""
+    shown = {"."} if points_seen else set()
+    for cells in columns:
+        text = _bare_number(cells)
+        for mark, other in _OTHER.items():
+            has_mark = text.str.contains(f"[0-9][{mark}][0-9]")
+            if (has_mark & ~text.str.contains(_GROUPED.format(mark, other))).any():
+                shown.add(mark)
+    return Notation("." if "." in shown else "," if shown else default, declared=False)
+
+
+def convert(cells: Cells, notation: Notation, *, is_key: bool) -> pl.Series:
+    match cells.spec.type:
+        case "category":
+            return _category(cells, is_key)
+        case "flag":
+            text = _unless_blank(cells.text.str.strip_chars())
+            values = text.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
+            remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty."
+            cells.refuse_where(text.is_not_null() & values.is_null(), "is not a flag", remedy)
+            return values
+        case "date":
+            return _date(cells)
+    return _number(cells, notation)
+
+
+def needs_no_text(values: pl.Series, spec: ColumnSpec) -> bool:
+    """Whether a column that was read straight as numbers is whole and valid. If not, its text says why."""
+    numbers = values.to_numpy()
+    if spec.type == "flag":
+        return bool(((numbers == 0) | (numbers == 1)).all())
+    low, high = map(float, spec.range or (f"-1e{MAX_EXPONENT}", f"1e{MAX_EXPONENT}"))
+    return not len(numbers) or bool(low <= numbers.min() and numbers.max() <= high)
+
+
+def digits(cells: Cells, notation: Notation) -> pl.Series:
+    """Each number as a plain decimal with a point."""
+    text = _bare_number(cells)
+    for mark, other in _OTHER.items():
+        if text.str.contains(mark, literal=True).any():
+            in_doubt = text.str.contains(_IN_DOUBT.format(mark))
+            if notation.mark != mark and not notation.declared:
+                cells.refuse_where(in_doubt, "could be a decimal or a number of thousands", _DECIMAL_REMEDY)
+            if notation.mark == other:
+                grouped = text.str.contains(_GROUPED.format(mark, other)).fill_null(False)
+                cells.refuse_where(
+                    text.str.contains(f"^[+-]?[0-9]*[{mark}][0-9][0-9eE+-]*$") & ~grouped,
+                    f"has `{mark}` as its decimal mark, where the file has `{other}`",
+                    "Use one decimal mark throughout the file.",
+                )
+                text = text.str.replace_all(mark, "", literal=True).zip_with(grouped, text)
+    return text.str.replace(",", ".", literal=True) if notation.mark == "," else text
+
+
+def exact_decimals(cells: Cells, text: pl.Series) -> list[Decimal]:
+    """The output of `digits` as exact numbers, with 0 for a blank."""
+    problem, remedy = "is too long or too small for exact arithmetic", f"Round it to {MAX_DIGITS} digits or fewer."
+    exponent = text.str.extract(r"[eE]([+-]?[0-9]+)$").cast(pl.Float64).abs()
+    cells.refuse_where((text.str.len_bytes() > MAX_DIGITS + 8) | (exponent > MAX_EXPONENT + 30), problem, remedy)
+    return [Decimal(cell) for cell in text.fill_null("0")]
+
+
+def _unless_blank(text: pl.Series, blanks: list[str] = BLANKS) -> pl.Series:
+    return text.set(text.str.to_lowercase().is_in(blanks).fill_null(False), None)
+
+
+def _bare_number(cells: Cells) -> pl.Series:
+    text = _unless_blank(cells.text.str.strip_chars()).str.replace_all("−", "-", literal=True)
+    return text.str.replace(r"(\d)\s*%$", "${1}") if cells.spec.type == "percent" else text
+
+
+def _number(cells: Cells, notation: Notation) -> pl.Series:
+    text = digits(cells, notation)
+    values = text.cast(pl.Float64, strict=False)
+    cells.refuse_where(
+        text.is_not_null() & values.is_null(),
+        "is not a number",
+        lambda value: (
+            "Declare the column as `percent`, which reads 12.5% as 12.5."
+            if value.endswith("%")
+            else "Correct the cell, or leave it empty if the value is unknown."
+        ),
+    )
+    too_large = values.abs() > 10.0**MAX_EXPONENT
+    cells.refuse_where(too_large, "is too large", f"Use a finite number of at most 1e{MAX_EXPONENT}.")
+    if cells.spec.range:
+        low, high = cells.spec.range
+        problem = f"is outside the declared range [{low}, {high}]"
+        cells.refuse_where(~values.is_between(float(low), float(high)), problem, "Correct the cell or the range.")
+    return values
+
+
+def _date(cells: Cells) -> pl.Series:
+    text = _unless_blank(cells.text.str.strip_chars()).str.replace(r"[ T]00:00(:00(\.0+)?)?Z?$", "")
+    days = pl.Series([None] * len(text), dtype=pl.Float64)
+    for pattern in _DATES:
+        if days.null_count() > text.null_count():
+            parsed = text.str.to_date(pattern, strict=False)
+            days = days.fill_null(parsed.cast(pl.Float64).set((parsed.dt.year() < 1000).fill_null(False), None))
+    remedy = "Write dates as year-month-day, as in 2019-04-03, so that day and month cannot be confused."
+    cells.refuse_where(text.is_not_null() & days.is_null(), "is not a date that can be read in only one way", remedy)
+    return days
+
+
+def _category(cells: Cells, is_key: bool) -> pl.Series:
+    levels = cells.spec.levels
+    text = cells.text.str.strip_chars().str.normalize("NFC")
+    blanks = [""] if is_key else ["", *(word for word in ("NA", "#N/A", ".") if word not in (levels or ()))]
+    text = text.set(text.is_in(blanks).fill_null(False), None)
+    cells.refuse_where(text.str.contains("\ufffd", literal=True), "is not valid UTF-8", ENCODING_REMEDY)
+    if levels:
+        cells.refuse_where(
+            ~text.is_in(levels),
+            "is not a declared level",
+            lambda value: did_you_mean(value, levels) or f"Use {listing(levels, last='or')}, or declare the level.",
+        )
+    elif not is_key:
+        seen = text.unique(maintain_order=True).drop_nulls()
+        twins = seen.filter(~seen.str.to_lowercase().str.replace_all(r"\s+", " ").is_first_distinct())
+        cells.refuse_where(
+            text.is_in(twins.implode()),
+            "differs from another level only by letter case or spaces",
+            'Spell each level one way. If they really differ, list the levels: `category in {"a", "A"}`.',
+        )
+    return text

@@ -1,0 +1,190 @@
+"""Carry out a `build_cohort` call: the first table's rows, with the joined columns and the `let`s beside them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, refusal
+from prespec_compiler.plan import BuildCohort
+from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_text, subterms
+from prespec_runtime import exact
+from prespec_runtime.arrays import Array, Indices, Mask
+from prespec_runtime.results import CohortSummary, Unmatched
+from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value
+from prespec_runtime.tables.table import Table, gather, spelt
+
+MOST_NAMES = 1000
+"""Results name this many dropped or unmatched rows, and count the rest."""
+
+
+class Frame(Evaluator):
+    def __init__(self, call: BuildCohort, tables: Mapping[str, Table]) -> None:
+        self.call, self.base = call, tables[call.table]
+        super().__init__(self.base.height, call.lets)
+        self.homes: dict[str, tuple[Table, Indices | None]] = dict.fromkeys(self.base.values, (self.base, None))
+        """Each stored column's table and, if that is joined, the row of it for each of ours, or -1."""
+        self.groups = dict(self.base.groups)
+        self.unmatched: list[Unmatched] = []
+        self._exact: dict[str, exact.Scaled | Array] = {}
+        self._blanks: dict[str, Array | None] = {}
+        for name in call.joins:
+            self._join(tables[name])
+        for name in self.lets.keys() & self.homes.keys():
+            message = f"`{name}` is a `let`, and also a column that a pattern matches"
+            raise refusal(Code.HEADER, message, "Rename the `let`.", place=self.homes[name][0].sheet.file)
+
+    def _join(self, table: Table) -> None:
+        key = table.call.key
+        ours = pl.DataFrame({str(index): self.series(name) for index, name in enumerate(key)})
+        theirs = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)}).with_row_index("row")
+        found = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
+        rows = found.cast(pl.Int64).fill_null(-1).to_numpy()
+        spare = np.flatnonzero(np.bincount(rows + 1, minlength=table.height + 1)[1:] == 0)
+        if len(spare):
+            self.unmatched.append(Unmatched(table.call.name, len(spare), table.row_names(spare[:MOST_NAMES])))
+        for name in sorted(table.values.keys() - set(key)):
+            if name in self.homes:
+                message = f"two tables in the cohort `{self.call.name}` have a column `{name}`"
+                raise refusal(Code.HEADER, message, "Narrow the pattern that matches it.", place=table.sheet.file)
+            self.homes[name] = table, rows
+        self.groups |= table.groups
+
+    def series(self, name: str) -> pl.Series:
+        if name in self.lets:
+            value = self.value(Column(name))
+            series = pl.Series(value.data.tolist() if value.data.dtype == object else value.data)
+            return series.set(pl.Series(value.absent), None)
+        table, rows = self.homes[name]
+        return gather(table.values[name], rows)
+
+    def type_of(self, term: Term) -> str:
+        """`category`, `date`, or a numeric type."""
+        while True:
+            match term:
+                case Column(name) if name in self.lets:
+                    term = self.lets[name]
+                case Column(name):
+                    return self.homes[name][0].sources[name].spec.type
+                case Constant(kind):
+                    return kind
+                case Apply("if" | "min" | "max", args):
+                    term = args[-1]
+                case _:
+                    return "number"
+
+    def stored(self, name: str, exact: bool) -> Value:
+        series, state = self.series(name), self.state(Column(name))
+        if series.dtype == pl.String:
+            return Value(series.fill_null("").to_numpy(), state)
+        if not exact:
+            return Value(series.fill_null(0).to_numpy(), state)
+        column = self._exactly(name)
+        return Value(column if isinstance(column, np.ndarray) else column.rationals(), state)
+
+    def state(self, term: Term, exact: bool = False) -> Array | None:
+        if not isinstance(term, Column) or term.name in self.lets:
+            return self.value(term, exact).state
+        if term.name not in self._blanks:
+            self._blanks[term.name] = self.flagged(self.series(term.name).is_null().to_numpy(), term, "blank")
+        return self._blanks[term.name]
+
+    def float_is_faithful(self, name: str) -> bool:
+        return isinstance(self._exactly(name), exact.Scaled)
+
+    def scaled(self, term: Term, rows: Indices) -> exact.Scaled:
+        if isinstance(term, Column) and term.name not in self.lets:
+            if isinstance(column := self._exactly(term.name), exact.Scaled):
+                return exact.Scaled(column.integers[rows], column.denominator)
+        elif not self.ancestors(term):
+            one = exact.from_rationals(self.value(term, exact=True).data[:1])
+            return exact.Scaled(one.integers.repeat(len(rows)), one.denominator)
+        return exact.from_rationals(self.value(term, exact=True).data[rows])
+
+    def _exactly(self, name: str) -> exact.Scaled | Array:
+        if name not in self._exact:
+            table, rows = self.homes[name]
+            column = table.exact(name)
+            if rows is not None:
+                column = (
+                    column[rows] if isinstance(column, np.ndarray) else column._replace(integers=column.integers[rows])
+                )
+            self._exact[name] = column
+        return self._exact[name]
+
+    def levels(self, name: str, rows: Indices) -> tuple[Indices, pl.Series]:
+        """A code for each of these rows, or -1 for a blank, and the sorted values that the codes stand for."""
+        series = self.series(name).gather(rows)
+        values = series.drop_nulls().unique().sort()
+        codes = pl.DataFrame({"x": series}).join(
+            pl.DataFrame({"x": values}).with_row_index("code"), on="x", how="left", maintain_order="left"
+        )["code"]
+        return codes.cast(pl.Int64).fill_null(-1).to_numpy(), values
+
+    def spell(self, name: str, values: pl.Series) -> list[str]:
+        return spelt(values, self.type_of(Column(name)))
+
+    @cached_property
+    def passes_filters(self) -> Mask:
+        """False where some filter is known to be false. Where one is blank, the analysis decides what happens."""
+        passes = np.ones(self.height, bool)
+        for condition in self.call.filters:
+            value = self.value(condition)
+            passes &= (value.data != 0) | value.absent
+        return passes
+
+    def summary(self) -> CohortSummary:
+        call, removed = self.call, int((~self.passes_filters).sum())
+        return CohortSummary(call.table, call.joins, call.statements, self.height, removed, tuple(self.unmatched))
+
+    def absent_levels(self, *terms: Term) -> list[str]:
+        """Warnings about text that is compared with a column in which it never occurs."""
+        warnings = []
+        for term in (*terms, *(self.lets[name] for name in self.ancestors(*terms) if name in self.lets)):
+            for part in subterms(term):
+                if isinstance(part, Apply) and part.op in ("==", "!=", "among"):
+                    columns = [arg.name for arg in part.args if isinstance(arg, Column)]
+                    texts = [arg.value for arg in part.args if isinstance(arg, Constant) and arg.type == "category"]
+                    levels = set(self.series(columns[0]).drop_nulls().unique()) if columns and texts else set(texts)
+                    for text in (text for text in texts if text not in levels):
+                        hint = did_you_mean(text, sorted(levels)[:1000], '"')
+                        warnings.append(f"No row has {columns[0]} == {show_text(text)}. {hint}".strip())
+        return list(dict.fromkeys(warnings))
+
+    # Errors that name the row.
+
+    def require(self, holds: Mask, rows: Indices, terms: list[Term], message: str, remedy: str) -> None:
+        if not holds.all():
+            bad = rows[~holds]
+            raise self._fault_at(Code.VALUE, bad, terms, message, remedy)
+
+    def refusal_for(self, state: int, rows: Indices, role: str) -> PrespecError:
+        """The error for rows that are in this state, and that `role` needs."""
+        term, problem = self.causes[state]
+        if state >= FIRST_FAULT:
+            remedy = (
+                "Correct the data, leave the row out with a `where` line of its own, or guard the expression with `if`."
+            )
+            return self._fault_at(Code.ARITHMETIC, rows, [term], f"{problem} in `{show(term)}`, for `{role}`", remedy)
+        remedy = "Fill in the value, or put `missing drop` in the cohort to leave such rows out"
+        remedy += ", or keep them with `missing benchmark in [LOW, HIGH]`." if role == "benchmark" else "."
+        return self._fault_at(Code.BLANK, rows, [term], f"`{show(term)}` is blank, and `{role}` needs it", remedy)
+
+    def _fault_at(self, code: Code, rows: Indices, terms: list[Term], message: str, remedy: str) -> PrespecError:
+        row = int(rows[0])
+        names = [name for name in self.ancestors(*terms) if name not in self.lets]
+        cells = [(name, self.series(name)[row : row + 1]) for name in names[:6]]
+        values = [f"`{name}` is {self.spell(name, cell)[0]}" for name, cell in cells if not cell.null_count()]
+        reason = (
+            f"This is the row `{self.base.row_names(rows[:1])[0]}`" + (", where " if values else "") + ", ".join(values)
+        )
+        reason += f". The same goes for {counted(len(rows) - 1, 'more row')}." if len(rows) > 1 else "."
+        place = self.place(names[0], row) if names else self.base.sheet.file
+        return refusal(code, message, remedy, place=place, reason=reason)
+
+    def place(self, name: str, row: int) -> str:
+        table, rows = self.homes[name]
+        if rows is not None and rows[row] < 0:
+            return f"{table.sheet.file}, which has no row to join to {self.place(table.call.key[0], row)}"
+        return table.place(name, row if rows is None else int(rows[row]))

@@ -1,0 +1,241 @@
+"""Carry out a `read_table` call: find the declared columns, spread, convert, and put the rows in key order."""
+
+import datetime
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from gmpy2 import mpq
+from msgspec.structs import replace
+
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal
+from prespec_compiler.plan import ColumnSpec, ReadTable
+from prespec_runtime import exact
+from prespec_runtime.arrays import Array, Indices
+from prespec_runtime.results import InputFile
+from prespec_runtime.tables import cells
+from prespec_runtime.tables.delimited import SEPARATORS, Sheet, read_sheet
+
+EPOCH = datetime.date(1970, 1, 1)
+
+
+class Source(NamedTuple):
+    """Where a column's cells are in the sheet. Without `records`, they are all of them, in order; -1 is no cell."""
+
+    spec: ColumnSpec
+    position: int
+    records: Indices | None = None
+
+
+@dataclass
+class Table:
+    call: ReadTable
+    sheet: Sheet
+    sources: dict[str, Source]
+    groups: dict[str, list[str]]
+    notation: cells.Notation
+    values: dict[str, pl.Series] = field(default_factory=dict)
+
+    @property
+    def height(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    def record(self, name: str, row: int) -> int:
+        records = self.sources[name].records
+        return row if records is None else int(records[row])
+
+    def place(self, name: str, row: int) -> str:
+        if (record := self.record(name, row)) < 0:
+            return f"{self.sheet.file}, which has no `{name}` for `{self.row_names(np.array([row]))[0]}`"
+        return self.sheet.place(record, self.sheet.header[self.sources[name].position])
+
+    def row_names(self, rows: Indices) -> list[str]:
+        """Each row's key or, without one, its line."""
+        if not self.call.key:
+            return [f"line {line}" for line in self.sheet.lines[rows]]
+        parts = [spelt(self.values[name].gather(rows), self.sources[name].spec.type) for name in self.call.key]
+        return [", ".join(key) for key in zip(*parts, strict=True)]
+
+    def text(self, names: list[str]) -> dict[str, cells.Cells]:
+        read = self.sheet.read({self.sources[name].position: pl.String for name in names})
+        return {
+            name: cells.Cells(
+                self.sources[name].spec,
+                gather(read[self.sources[name].position], self.sources[name].records),
+                lambda row, name=name: self.place(name, row),  # type: ignore[misc]
+            )
+            for name in names
+        }
+
+    def exact(self, name: str) -> exact.Scaled | Array:
+        """A numeric column exactly as it is written, with 0 for a blank: scaled if its cells are short, else rationals."""
+        floats = self.values[name].fill_null(0).to_numpy()
+        if self.sources[name].spec.type in ("flag", "date"):
+            return exact.Scaled(floats.astype(np.int64), 1)
+        column = self.text([name])[name]
+        text = cells.digits(column, self.notation)
+        short = not ((text.str.len_bytes() > 15) | text.str.contains("[eE][+-]?[0-9]{3}")).any()
+        if short and (scaled := exact.from_short_decimals(floats)):
+            return scaled
+        return np.array([mpq(*value.as_integer_ratio()) for value in cells.exact_decimals(column, text)], dtype=object)
+
+    def describe(self) -> InputFile:
+        call, sheet = self.call, self.sheet
+        reading = (
+            f"{call.encoding.upper()} text, separated by {SEPARATORS[sheet.separator]}, "
+            f"header on line {sheet.header_line}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
+        )
+        if call.spread:
+            reading += f", with {call.spread.value} spread by {call.spread.by}"
+        return InputFile(call.name, sheet.file, sheet.sha256, len(sheet.lines), reading, call.statements)
+
+
+def gather(values: pl.Series, rows: Indices | None) -> pl.Series:
+    """These rows, with null for -1."""
+    if rows is None:
+        return values
+    index = pl.Series(rows)
+    return values.gather(index.set(index < 0, None) if rows.min(initial=0) < 0 else index)
+
+
+def spelt(values: pl.Series, kind: str) -> list[str]:
+    """Values as a key or a subgroup's name shows them."""
+    if kind == "date":
+        return [str(EPOCH + datetime.timedelta(days)) for days in values]
+    return values.to_list() if kind == "category" else [repr(value + 0.0).removesuffix(".0") for value in values]
+
+
+def read_table(call: ReadTable, path: Path) -> Table:
+    wanted = list(call.columns)
+    if call.spread:
+        wanted = [spec for spec in wanted if spec.name in call.key]
+        wanted += [ColumnSpec(name, "category", False) for name in (call.spread.value, call.spread.by)]
+    sheet = read_sheet(path, call.encoding, wanted)
+    if not len(sheet.lines):
+        raise refusal(Code.NO_ROWS, f"`{sheet.file}` has a header but no rows", "Add the rows.", place=sheet.file)
+    sources, groups = _spread(call, sheet) if call.spread else _find(call, sheet, {})
+    table = convert(call, sheet, sources, groups)
+    if call.key:
+        _sort_by_key(table)
+    return table
+
+
+def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: dict[str, list[str]]) -> Table:
+    """Read plain numbers straight as floats, and everything else through its text. Each bad column gives one error."""
+    table = Table(call, sheet, sources, groups, cells.Notation(call.decimal, declared=True))
+    default = "." if sheet.separator == "," else None
+    numeric = {name: source for name, source in sources.items() if source.spec.type in ("number", "percent", "flag")}
+    if (call.decimal or default) == "." and not call.spread:
+        read = sheet.read({source.position: pl.Float64 for source in numeric.values()})
+        for name, source in numeric.items():
+            if cells.needs_no_text(values := read.pop(source.position).rechunk(), source.spec):
+                table.values[name] = values
+    texts = table.text([name for name in sources if name not in table.values])
+    if call.decimal is None:
+        numbers = [column for column in texts.values() if column.spec.type in ("number", "percent")]
+        points_seen = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
+        table.notation = cells.infer_notation(numbers, points_seen, default)
+    faults: list[Diagnostic] = []
+    for name in sorted(texts, key=lambda name: name not in call.key):
+        try:
+            table.values[name] = cells.convert(texts.pop(name), table.notation, is_key=name in call.key)
+        except PrespecError as error:
+            faults += error.diagnostics
+    if faults:
+        raise PrespecError(*faults)
+    return table
+
+
+def _find(call: ReadTable, sheet: Sheet, levels: dict[str, Source]) -> tuple[dict[str, Source], dict[str, list[str]]]:
+    """Match the declarations to the header and, in a spread table, to the levels that become columns."""
+    consumed = [sheet.position(call.spread.value), sheet.position(call.spread.by)] if call.spread else []
+    names = [*levels, *(name for position, name in enumerate(sheet.header) if name and position not in consumed)]
+    groups = {spec.name: sorted(set(filter(spec.matches, names))) for spec in call.columns if spec.pattern is not None}
+    named = {spec.name.casefold(): spec.name for spec in call.columns if spec.pattern is None}
+    sources: dict[str, Source] = {}
+    owners: dict[object, ColumnSpec] = {}
+    for declared in call.columns:
+        if declared.name in groups:
+            groups[declared.name] = [named.get(name.casefold(), name) for name in groups[declared.name]]
+        for name in groups.get(declared.name, [declared.name]) or [str(declared.pattern)]:
+            spec = replace(declared, name=name, pattern=None)
+            position = sheet.position(name)
+            if (name in levels) == (position is not None) or name in groups:
+                raise _not_found(name, sheet, names, twice=name in levels or name in groups)
+            sources[name] = levels[name]._replace(spec=spec) if position is None else Source(spec, position)
+            if (other := owners.setdefault(name if position is None else position, spec)) != spec:
+                message = f"the column `{name}` is declared twice, differently: also as `{other.name}`"
+                raise refusal(Code.HEADER, message, "Declare it once, or narrow the patterns.", place=sheet.file)
+    return sources, groups
+
+
+def _not_found(name: str, sheet: Sheet, names: list[str], twice: bool) -> PrespecError:
+    if twice:
+        message = f"`{name}` names a column of the file, and also a level or a group"
+        return refusal(Code.HEADER, message, "Rename one of them.", place=sheet.file)
+    remedy = did_you_mean(name, names) or f"The file has {listing(names, most=20)}."
+    return refusal(Code.HEADER, f"`{sheet.file}` has no column or level `{name}`", remedy, place=sheet.file)
+
+
+def _spread(call: ReadTable, sheet: Sheet) -> tuple[dict[str, Source], dict[str, list[str]]]:
+    assert call.spread
+    by, value = call.spread.by, sheet.position(call.spread.value)
+    specs = [*(spec for spec in call.columns if spec.name in call.key), ColumnSpec(by, "category", False)]
+    long_call = replace(call, key=(*call.key, by), columns=tuple(specs), spread=None)
+    long = convert(long_call, sheet, *_find(long_call, sheet, {}))
+    _sort_by_key(long)
+    records = long.sources[by].records
+    assert value is not None and records is not None
+    first = pl.DataFrame({name: long.values[name] for name in call.key}).to_struct().is_first_distinct().to_numpy()
+    row = first.cumsum() - 1
+    levels = dict.fromkeys(long.values[by].unique().sort(), Source(specs[-1], value, np.empty(0, np.intp)))
+    sources, groups = _find(call, sheet, levels)
+    for name, source in sources.items():
+        if name in levels:
+            chosen = (long.values[by] == name).to_numpy()
+            taken = np.full(row[-1] + 1, -1)
+            taken[row[chosen]] = records[chosen]
+        else:
+            taken = records[first]
+            if name not in call.key:
+                _require_constant(source, sheet, records, taken[row])
+        sources[name] = source._replace(records=taken)
+    return sources, groups
+
+
+def _require_constant(source: Source, sheet: Sheet, records: Indices, firsts: Indices) -> None:
+    text = sheet.read({source.position: pl.String})[source.position].str.strip_chars().fill_null("")
+    column = cells.Cells(source.spec, text.gather(records), lambda row: sheet.place(records[row], source.spec.name))
+    problem, remedy = "differs from another row with this key", "Add the column to the key, or stop declaring it."
+    column.refuse_where(column.text != text.gather(firsts), problem, remedy)
+
+
+def _sort_by_key(table: Table) -> None:
+    """In key order, no result depends on the order of the file's rows."""
+    key = table.call.key
+    for name in key:
+        values = table.values[name]
+        if values.null_count():
+            place = table.place(name, int(values.is_null().arg_true()[0]))
+            raise refusal(Code.KEY, f"the key `{name}` is blank", "Give every row its key.", place=place)
+        if values.dtype == pl.Float64 and (huge := values.abs() >= 2.0**53).any():
+            remedy = "Do not declare its type: a key is then read as text."
+            place = table.place(name, int(huge.arg_true()[0]))
+            raise refusal(Code.KEY, f"the key `{name}` has too many digits for a number", remedy, place=place)
+    keys = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)})
+    order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy().astype(np.intp)
+    for name, source in table.sources.items():
+        table.values[name] = table.values[name].gather(order)
+        table.sources[name] = source._replace(records=order if source.records is None else source.records[order])
+    repeated = np.logical_and.reduce([(table.values[name][1:] == table.values[name][:-1]).to_numpy() for name in key])
+    if repeated.any():
+        row = int(repeated.argmax())
+        first, second = (table.sheet.lines[table.record(key[0], at)] for at in (row, row + 1))
+        raise refusal(
+            Code.KEY,
+            f"duplicate key `{table.row_names(np.array([row]))[0]}`, on lines {first} and {second}",
+            "Remove one of the rows, or add the column that tells them apart to `key`.",
+            place=f"{table.sheet.file}, line {second}, column {listing(key)}",
+        )
