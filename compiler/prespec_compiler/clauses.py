@@ -234,9 +234,9 @@ class Body:
             here = [other.usage for other in forms_in(self.kind) if other.keyword == form.keyword]
             self.findings.add(
                 Code.MISPLACED_STATEMENT,
-                f"`{form.usage if here else form.keyword}` is not a statement in a `{self.kind}` block",
+                f"`{form.usage if here else form.keyword}` does not belong in this `{self.kind}` block",
                 Label(statement.span),
-                remedy=f"Move it into a {listing(form.blocks, last='or')} block."
+                remedy=f"Move it into the {listing(form.blocks, last='or')} block."
                 + (f" Here, write {listing(here, last='or')}." if here else ""),
             )
         return self.kind in form.blocks

@@ -36,7 +36,7 @@ def lower_cohort(name: str, body: Body, tables: Mapping[str, Table], doubtful: s
         else:
             scope.complete = False
             if source.name not in doubtful:
-                body.findings.unknown("`data` block", source, tables, "A cohort is made from `data` blocks.")
+                body.findings.unknown("`data` block", source, tables, "Name a `data` block, or add one.")
     lets = _lets(scope, body)
     body.read(scope, [statement for statement in body.statements if statement.form != "let"])
     weights = body.one("weights")

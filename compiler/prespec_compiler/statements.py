@@ -44,7 +44,8 @@ class Form(NamedTuple):
 
     @property
     def usage(self) -> str:
-        return _ARGUMENT.sub(lambda match: _PLACEHOLDERS.get(match[2], "{}").format(match[1].upper()), self.template)
+        template = self.template.replace("[ ", " [")
+        return _ARGUMENT.sub(lambda match: _PLACEHOLDERS.get(match[2], "{}").format(match[1].upper()), template)
 
     def spell(self, shown: Mapping[str, str]) -> str:
         """The statement with these arguments filled in."""

@@ -28,8 +28,14 @@ _FIXED = {
 _LOOKALIKES = {
     **dict.fromkeys("“”„'‘’", 'Write text in straight double quotes: "like this".'),
     **dict.fromkeys("−–—", "Write the minus sign as `-`."),
-    "≤": "Write `<=`.", "≥": "Write `>=`.", "≠": "Write `!=`.", "×": "Write `*`.",
-    "&": "Write `and`.", "|": "Write `or`.", "!": "Write `not`.", ";": "Write one statement a line.",
+    "≤": "Write `<=`.",
+    "≥": "Write `>=`.",
+    "≠": "Write `!=`.",
+    "×": "Write `*`.",
+    "&": "Write `and`.",
+    "|": "Write `or`.",
+    "!": "Write `not`.",
+    ";": "Write one statement a line.",
     "\ufffd": "Save the spec as UTF-8.",
 }
 _TERMINALS = {"NAME": "a name", "STRING": "text in double quotes", "NUMBER": "a number", "END": "the end of the line"}
@@ -82,12 +88,12 @@ def _unknown_statement(line: Broken, found: str, block: str, findings: Findings)
     if "top" in homes:
         remedy = "Close the block above with `}`."
     elif homes:
-        remedy = f"Move it into a {listing(homes, last='or')} block."
+        remedy = f"Move it into the {listing(homes, last='or')} block."
     elif found in _OPERATORS:
         remedy = "To go on from the line above, put the whole expression in brackets."
     else:
         remedy = did_you_mean(found, keywords) or f"A line here starts with {listing(keywords, last='or', most=30)}."
-    where = "outside the blocks" if block == "top" else f"in a `{block}` block"
+    where = "outside the blocks" if block == "top" else f"in this `{block}` block"
     code = Code.MISPLACED_STATEMENT if homes else Code.UNKNOWN_STATEMENT
     findings.add(code, f"`{found[:40]}` is not a statement {where}", Label(line.span), remedy=remedy)
 

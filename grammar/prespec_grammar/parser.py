@@ -95,7 +95,9 @@ def _parse_line(source: str, line: Line, start: str) -> Statement | Broken:
         at = offset + (error.pos_in_stream or 0)
         return broken((at, at + 1), "string" if error.char in '"`' else "character")
     except UnexpectedToken as error:
-        token = error.token
+        token, before = error.token, (error.token_history or [None])[-1]
+        if before in RESERVED and before.type == "NAME":
+            return broken(_span(before, offset), "reserved")
         span = (end, end) if token.type == "$END" else _span(token, offset)
         return broken(span, "token", tuple(sorted(_spelling(name) for name in error.accepts or error.expected)))
 

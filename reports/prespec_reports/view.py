@@ -113,9 +113,7 @@ def _assumed(finding: Finding) -> Section:
     ]
     if finding.unprotected:
         columns_named = wording.names(finding.unprotected, 30)
-        blocks.append(
-            Paragraph(f"Unprotected, because the design uses them but they are not frozen: {columns_named}.")
-        )
+        blocks.append(Paragraph(f"Unprotected, because the design uses them but they are not frozen: {columns_named}."))
     return Section("What was assumed", blocks)
 
 

@@ -28,8 +28,8 @@ for index in range(72):
             "merger": f"M{index + 1:02}",
             "effect": round(random.gauss(effect, se), 2),
             "se": round(se, 2),
-            "low": round(effect - random.uniform(0.5, 2.2), 1),
-            "high": round(effect + random.uniform(0.5, 2.2), 1),
+            "low": round(effect - random.uniform(0.6, 2.4), 1),
+            "high": round(effect + random.uniform(0.6, 2.4), 1),
         }
     )
 for name, rows in (("forecasts.csv", screens), ("retrospectives.csv", studies)):

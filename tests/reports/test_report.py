@@ -1,0 +1,90 @@
+import math
+from fractions import Fraction
+from html.parser import HTMLParser
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import prespec
+from prespec_reports import numbers
+from prespec_reports.figures import axis
+from prespec_runtime.results import Bounded, Results
+from studies import block, csv_text, write_study
+
+MARKUP = "</title></svg><script>alert(1)</script>{{7*7}}&amp;\x1b[2J"
+FLOATS = st.floats(-1e100, 1e100)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def hostile_study(folder):
+    blocks = (
+        block('data d from "d.csv"', "key id", "frozen g: category", "frozen a: number", "y: number")
+        + block("cohort c from d", "missing drop")
+        + block(
+            f"compare `{MARKUP}` on c",
+            "forecast a",
+            f"forecast `{MARKUP}` = 9",
+            "benchmark y",
+            f'noise gaussian 1 because "reason {MARKUP}"',
+            "dependence independent",
+            "by g",
+            f'claim `{MARKUP}`: a is best for "{MARKUP}"',
+        )
+    )
+    data = csv_text(id=["1", "2", f"key {MARKUP}"], g=[MARKUP] * 3, a=[1, 2, 3], y=[1, 2, None])
+    path = write_study(folder, blocks, f'note "{MARKUP}" "{MARKUP}"', d=data)
+    path.write_text(path.read_text().replace("Test", f"title {MARKUP}"))
+    return prespec.load(path).run()
+
+
+def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
+    outcome = hostile_study(tmp_path)
+    page = Page(outcome.html())
+    assert "script" not in page.tags and page.links == ["data:,"]
+    assert all(f"{place} {MARKUP}" in page.text for place in ("title", "reason", "key"))
+    assert "remaining rows only" in page.text
+    assert "\x1b" not in outcome.summary()
+
+
+def test_the_report_can_be_made_again_from_results_json(tmp_path):
+    outcome = hostile_study(tmp_path)
+    assert prespec.Outcome(Results.from_json(outcome.results.to_json())).html() == outcome.html()
+
+
+@given(FLOATS, FLOATS)
+def test_a_printed_interval_is_never_narrower_and_keeps_its_signs(a, b):
+    ends = sorted([a, b])
+    low, high = (
+        Fraction(text.replace("−", "-").replace(",", ""))
+        for text in numbers.ends(Bounded(lower=ends[0], upper=ends[1]))
+    )
+    assert low <= Fraction(repr(ends[0])) and Fraction(repr(ends[1])) <= high
+    assert (low > 0, high < 0) == (ends[0] > 0, ends[1] < 0)
+
+
+def test_numbers():
+    assert numbers.interval(-1234.5, math.inf) == "−1,240 to ∞"
+    assert (
+        numbers.bounds(Bounded(lower=0.09999999999999999, upper=0.34, exact_lower="1/10", exact_upper="1/3"))
+        == "0.100 to 0.334"
+    )
+    assert numbers.confidence(0.05 / 3) == "98.33%"
+
+
+@given(st.lists(FLOATS, min_size=1, max_size=4))
+def test_an_axis_holds_its_values_and_has_a_tick(values):
+    drawn = axis("", [*values, math.inf])
+    assert drawn.ticks and all(0 < drawn.at(value) < 100 for value in values)
