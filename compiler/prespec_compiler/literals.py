@@ -8,11 +8,9 @@ from fractions import Fraction
 
 from prespec_compiler.diagnostics import Code, Label
 from prespec_compiler.findings import Findings
-from prespec_compiler.terms import Apply, Constant, Term, exact_text
+from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT, Apply, Constant, Term, exact_text
 from prespec_grammar import syntax
 
-MAX_DIGITS = 100
-MAX_EXPONENT = 300
 _MAX_BITS = 4000
 _ESCAPES = {'"': '"', "\\": "\\", "n": "\n"}
 _ARITHMETIC = {

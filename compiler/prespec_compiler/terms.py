@@ -31,6 +31,8 @@ class Apply(Struct, frozen=True, tag="apply", tag_field="term"):
 
 Term = Column | Constant | Apply
 
+MAX_DIGITS = 100
+MAX_EXPONENT = 300
 IRRATIONAL = ("log", "exp", "sqrt")
 _BINDING = {"if": 0, "or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7, "^": 8} | dict.fromkeys(
     ("==", "!=", "<", "<=", ">", ">=", "between", "among"), 4

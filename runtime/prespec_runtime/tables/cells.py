@@ -7,8 +7,8 @@ from decimal import Decimal
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, counted, did_you_mean, listing, refusal
-from prespec_compiler.literals import MAX_DIGITS, MAX_EXPONENT
 from prespec_compiler.plan import ColumnSpec
+from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
 from prespec_runtime.tables.delimited import ENCODING_REMEDY
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "."]
@@ -168,10 +168,11 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
         )
     elif not is_key:
         seen = text.unique(maintain_order=True).drop_nulls()
-        twins = seen.filter(~seen.str.to_lowercase().str.replace_all(r"\s+", " ").is_first_distinct())
+        looks = seen.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+        twins = seen.filter(~looks.str.replace_all(r"\p{C}|\.$", "").is_first_distinct())
         cells.refuse_where(
             text.is_in(twins.implode()),
-            "differs from another level only by letter case or spaces",
+            "differs from another level only by letter case, spaces or a final stop",
             'Spell each level one way. If they really differ, list the levels: `category in {"a", "A"}`.',
         )
     return text
