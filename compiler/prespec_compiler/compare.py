@@ -190,7 +190,7 @@ def _check_dependence(body: Body, dependence: Clause, answer: Clause, cohort: Co
     for column in sorted(discipline.answer_columns(cohort.scope, answer)):
         symbol = cohort.scope.symbols[column]
         lookup = cohort.scope.looked_up_by.get(symbol.table)
-        if lookup and not set(cohort.key) <= set(lookup) | fixed:
+        if lookup and set(lookup) <= set(cohort.key) and not set(cohort.key) <= set(lookup) | fixed:
             body.refuse_pair(
                 f"rows that share `{lookup[0]}` share one `{column}`, and so one error",
                 dependence.label(),

@@ -53,6 +53,10 @@ class Form(NamedTuple):
         return _ARGUMENT.sub(lambda match: shown[match[1]], kept)
 
 
+_JOINT = (
+    "Every weighted sum of the errors has tails no heavier than it would if they were jointly Gaussian, "
+    "with exactly the declared scales and such correlations."
+)
 _TOP, _STUDY, _DATA, _COHORT, _COMPARE = ("top",), ("study",), ("data",), ("cohort",), ("compare",)
 
 FORMS: dict[str, Form] = {
@@ -164,13 +168,13 @@ FORMS: dict[str, Form] = {
     "dependence_shock": Form(
         _COMPARE,
         "dependence shock {rho:constant}",
-        "Every two errors have the same correlation, which is between 0 and this limit.",
+        "Every two errors have the same correlation, which is between 0 and this limit. " + _JOINT,
         assumption=True,
     ),
     "dependence_correlation": Form(
         _COMPARE,
         "dependence correlation {file:text}",
-        "The errors have the correlation matrix in this file, matched by key.",
+        "The errors have the correlation matrix in this file, matched by key. " + _JOINT,
         assumption=True,
     ),
     "dependence_arbitrary": Form(

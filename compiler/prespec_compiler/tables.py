@@ -121,7 +121,7 @@ def _encoding(clause: Clause | None, body: Body) -> str:
     if clause is None:
         return "utf-8"
     try:
-        b"    ".decode(clause["name"], errors="replace")
+        b"\xff   ".decode(clause["name"], errors="replace")
         return codecs.lookup(clause["name"]).name
     except (LookupError, ValueError):
         remedy = 'Use a name such as "utf-8", "utf-16", "cp1252" or "latin-1".'

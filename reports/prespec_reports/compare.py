@@ -26,9 +26,11 @@ def headline(finding: CompareFinding) -> str:
         return f"The risk of {name} lies between {' and '.join(numbers.ends(model))}."
     decided = sum(pair.better is not None for *_, pair in _pairs(finding))
     total = sum(map(len, finding.pairs.values()))
-    tally = f"{decided} of {counted(total, 'pair')} {'is' if decided == 1 else 'are'} decided."
+    tally = f"Pairs with a winner: {decided:,} of {total:,}."
     if len(finding.best_set) == 1:
-        return f"Only {finding.best_set[0]} could have the lowest risk. {tally}"
+        wins = sum(pair.better == finding.best_set[0] for *_, pair in _pairs(finding))
+        how = "" if wins == len(finding.models) - 1 else ", by a one-sided test that is separate from the pairs"
+        return f"Only {finding.best_set[0]} could have the lowest risk{how}. {tally}"
     return f"The lowest risk could be that of {listing(finding.best_set, '', 'or')}. {tally}"
 
 
@@ -40,7 +42,7 @@ def claim_words(result: ClaimResult, finding: CompareFinding) -> tuple[str, str]
     says = {
         "beats": f"{first} has a lower risk than {second}" + (f", by more than {margin}" if margin != "0" else ""),
         "matches": f"the risks of {first} and {second} are within {margin} of each other",
-        "best": f"{first} has the lowest risk of the {len(finding.models)} models",
+        "best": f"no model has a lower risk than {first}",
     }[claim.relation]
     rival = "its best rival" if claim.relation == "best" else second
     low, high = numbers.ends(result)
@@ -121,8 +123,12 @@ def _pairs_to_show(finding: CompareFinding, claims: list[ClaimResult]) -> list[t
     return [entry for entry in pairs if leader in entry[:2] or set(entry[:2]) in claimed]
 
 
+def _no_winner(pair: Pair) -> str:
+    return "a tie" if pair.lower == pair.upper else "undecided"
+
+
 def _pair_bar(label: str, pair: Pair) -> Bar:
-    note = f"{pair.better} is better" if pair.better else "a tie" if pair.lower == pair.upper else "undecided"
+    note = f"{pair.better} is better" if pair.better else _no_winner(pair)
     return Bar(label, pair.lower, pair.upper, pair.estimate, numbers.bounds(pair), note, pair.better is not None)
 
 
@@ -205,7 +211,7 @@ def _pairs_table(pairs: list[tuple[str, str, Pair]]) -> Table:
             f"{first} − {second}",
             numbers.plain(pair.estimate, 4),
             numbers.bounds(pair),
-            pair.better or "undecided",
+            pair.better or _no_winner(pair),
             numbers.at_least(pair.breakdown) if pair.breakdown else "",
             numbers.at_most(pair.radius),
             numbers.at_most(pair.paper_radius) if sharpened else "",
@@ -224,6 +230,8 @@ def _choice(finding: CompareFinding) -> str:
         f"The lowest loss is that of {finding.selected}. Choosing it costs at most "
         f"{numbers.at_most(finding.models[finding.selected].regret)} in risk, against the best model. The union bound, "
         f"which does not look at the losses, gives {numbers.at_most(finding.paper_regret)}."
+    ) + " That bound and its radii treat the standard errors as known, and so guarantee nothing here." * (
+        finding.method == "banerjee"
     )
 
 

@@ -55,7 +55,24 @@ def _read_tables(plan: Plan, folder: Path, files: Mapping[str, Path]) -> dict[st
             faults += error.diagnostics
     if faults:
         raise PrespecError(*faults)
+    _require_one_status(list(tables.values()))
     return tables
+
+
+def _require_one_status(tables: list[Table]) -> None:
+    """Two blocks may read one file, but an outcome in one cannot be frozen in the other."""
+    seen: dict[tuple[str, int], tuple[str, bool]] = {}
+    for table in (table for table in tables if not table.call.spread):
+        for name, source in table.sources.items():
+            if name not in table.call.key:
+                other, frozen = seen.setdefault(
+                    (table.sheet.sha256, source.position), (table.call.name, source.spec.frozen)
+                )
+                if frozen != source.spec.frozen:
+                    message = (
+                        f"the column `{name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
+                    )
+                    raise refusal(Code.LEAK, message, "Declare it in one of them.", place=table.sheet.file)
 
 
 def _analyse(

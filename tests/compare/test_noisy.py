@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from prespec import PrespecError
 from prespec_runtime.compare.dependence import Spectrum
 from prespec_runtime.compare.risk import gaussian_upper_end, lower_end
 from studies import block, csv_text, refusal, run
@@ -128,8 +129,22 @@ def test_rounding_never_makes_a_winner(tmp_path, twin):
 
 
 def test_boxes_that_cross_beyond_their_noise_give_no_winner(tmp_path):
-    found = compare(tmp_path, "box [y + 9, y - 9]", "noise gaussian [se, se]", "dependence independent")
-    assert of_pairs(found, "better") == [None] * 3 and "cross" in found["warnings"][0]
+    noise = ("noise gaussian [se, se]", "dependence independent")
+    found = compare(tmp_path, "box [y + 4 * se, y - 4 * se]", *noise)
+    assert of_pairs(found, "upper") == ["inf"] * 3 and "cross" in found["warnings"][0]
+    with pytest.raises(PrespecError, match="reversed by more than its noise"):
+        compare(tmp_path, 'box [if id == "x" then 99 else 0, y]', *noise)
+
+
+def test_overstated_variances_never_give_a_risk_of_zero_to_zero(tmp_path):
+    many = {name: [0] * 500 for name in COLUMNS} | {"id": range(500), "y": [0.8, -0.8] * 250}
+    found = compare(tmp_path, "benchmark y", "noise gaussian 1", "dependence independent", **many)
+    assert found["models"]["a"]["upper"] > 0.64 and "overstated" in found["warnings"][0]
+
+
+def test_a_win_that_a_one_sided_bias_made_has_no_breakdown_value(tmp_path):
+    found = compare(tmp_path, *PROXY, "dependence independent", "bias in [2, 3]", a=[2] * 4, b=[0] * 4, y=[2] * 4)
+    assert (found["pairs"]["a"]["b"]["better"], found["pairs"]["a"]["b"]["breakdown"]) == ("b", 0)
 
 
 @pytest.mark.parametrize(

@@ -93,3 +93,13 @@ def test_join_keeps_every_row_and_names_the_spare_ones(tmp_path):
 
 def test_text_that_never_occurs_draws_a_warning(tmp_path):
     assert '"Q"' in run(tmp_path, study('where g != "Q"'), d=UNITS)["analyses"]["a"]["warnings"][0]
+
+
+def test_rounding_does_not_split_a_subgroup(tmp_path):
+    blocks = study("where known(x)", "let s = x + 0.2 * (x == 0.1) + 0.3 * (x == 0)", box="[0, 0]\n by s")
+    assert list(run(tmp_path, blocks, d=UNITS)["analyses"]["a"]["groups"]) == ["0.07", "0.3"]
+
+
+def test_an_outcome_cannot_be_frozen_through_a_second_block(tmp_path):
+    again = block('data e from "d.csv"', "key id", "X: number")
+    assert "frozen in only one" in refusal(tmp_path, again + study(source="d join e", box="[X, X]"), d=UNITS)

@@ -59,6 +59,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
         ("id,x,y\na,1,2\n,1,2\n", ["line 3", "blank"]),
         ("id,x,y\na,1,2\nb,1,2\nTotal,2,4\n", ["line 4", "summary"]),
         (b"id,x,y\ncaf\xe9,1,2\n", ["UTF-8", "encoding"]),
+        ("id,x,y\nTotalGas,1,2\nTotal,2,4\n", ["summary"]),
+        ("id,x,y\na,1,2\nid,x,y,note\nb,1,2,\n", ["line 3", "4 cells"]),
+        ('id,x,y\na,1.000,"0,5"\n', ["1.000", "decimal"]),
         (CLEAN.encode("utf-16"), ["utf-16"]),
     ],
 )

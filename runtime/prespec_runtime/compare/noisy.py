@@ -13,7 +13,7 @@ from prespec_runtime.results import CompareFinding, Model, Pair
 
 _CROSSED = (
     "The estimated ends of the boxes cross by more than their noise can explain, so the declared noise is too small "
-    "or the ends are swapped. No pair that this affects is given a winner."
+    "or the ends are swapped. Each pair that this affects is left unbounded."
 )
 _TOO_LARGE = (
     "A model's loss is too small for the declared variances, which are probably overstated. "
@@ -26,8 +26,7 @@ def compare_noisy(analysis: str, names: list[str], evidence: Evidence, alpha: fl
     unbiased = found.plain + found.radius
     upper, one_sided = unbiased + found.bias, found.plain + found.bias + found.best_radius
     if (crossed := upper + upper.T < 0).any():
-        reach = np.maximum(np.abs(upper), np.abs(upper.T))
-        unbiased, upper, one_sided = (np.where(crossed, reach, table) for table in (unbiased, upper, one_sided))
+        unbiased, upper, one_sided = (np.where(crossed, np.inf, table) for table in (unbiased, upper, one_sided))
     standings = Standings(analysis, names, upper, unbiased, found.exposure)
     members, regret = best_set_and_regret(one_sided)
     models = {
@@ -66,15 +65,15 @@ def _pair(found: Differences, standings: Standings, k: int, rival: int, has_esti
     assert standings.unbiased is not None
     lower, upper = standings.interval(k, rival)
     both = [k, rival], [rival, k]
-    lead = (k, rival) if standings.unbiased[k, rival] < standings.unbiased[rival, k] else (rival, k)
+    lead = standings.lead(k, rival)
     return Pair(
         estimate=float(found.estimate[k, rival]) if has_estimate else None,
         lower=float(lower),
         upper=float(upper),
         better=standings.better(k, rival),
         breakdown=standings.breakdown(k, rival),
-        breakdown_multiple=max(0.0, float(-standings.unbiased[lead] / found.bias[lead]))
-        if found.bias[lead] > 0
+        breakdown_multiple=float(-standings.unbiased[lead] / found.bias[lead])
+        if lead and found.bias[lead] > 0
         else None,
         radius=float(found.radius[both].max()),
         paper_radius=float(found.paper_radius[both].max()),

@@ -46,12 +46,13 @@ def risks(evidence: Evidence, alpha: float) -> Risks:
         ends = (evidence.dependence.spectrum(observed * variances) for variances in (low, high))
         noise = sum(_noise_ceiling(end, math.log(4 / alpha)) for end in ends)
         lower = np.maximum(np.sqrt(nearest) - math.sqrt(noise), 0) ** 2
+        lower, upper = np.minimum(lower, upper), np.maximum(lower, upper)
     else:
         lower = lower_end(nearest, spectrum, x)
         if evidence.noise == "gaussian" and evidence.dependence.jointly_gaussian:
             sharper = gaussian_upper_end(nearest, spectrum, x)
-            too_large = bool(np.isnan(sharper).any())
-            upper = np.where(np.isnan(sharper), upper, sharper)
+            too_large = not (sharper >= 0).all()
+            upper = np.where(sharper >= 0, sharper, upper)
     bias = math.sqrt(observed @ np.maximum(evidence.bias_low**2, evidence.bias_high**2))
     if bias:
         lower, upper = np.maximum(np.sqrt(lower) - bias, 0) ** 2, (np.sqrt(upper) + bias) ** 2
@@ -71,10 +72,10 @@ def lower_end(loss: Floats, spectrum: Spectrum, x: float) -> Floats:
 
 
 def gaussian_upper_end(loss: Floats, spectrum: Spectrum, x: float) -> Floats:
-    """NaN where the loss is too small for any risk to explain, given these variances."""
+    """Negative or NaN where the loss is too small for any risk to explain, given these variances."""
     excess = loss - spectrum.total
     with np.errstate(invalid="ignore"):
-        return np.maximum(excess + 4 * x * spectrum.largest + _reach(excess, spectrum, x), 0)
+        return excess + 4 * x * spectrum.largest + _reach(excess, spectrum, x)
 
 
 def _reach(excess: Floats, spectrum: Spectrum, x: float) -> Floats:

@@ -34,7 +34,14 @@ class Standings:
         """The bias in every benchmark up to which the pair has a winner."""
         if self.unbiased is None:
             return None
-        return max((self._room(a, b, 0) for a, b in ((k, rival), (rival, k)) if self.unbiased[a, b] < 0), default=0.0)
+        lead = self.lead(k, rival)
+        return self._room(*lead, 0) if lead else 0.0
+
+    def lead(self, k: int, rival: int) -> tuple[int, int] | None:
+        """The winner and the loser with no bias, unless a one-sided bias makes the other model win."""
+        assert self.unbiased is not None
+        orders = (k, rival), (rival, k)
+        return next(((a, b) for a, b in orders if self.unbiased[a, b] < 0 <= self.upper[b, a]), None)
 
     def judge(self, claim: Claim) -> ClaimResult:
         k, *named = map(self.names.index, claim.subjects)
@@ -56,4 +63,4 @@ class Standings:
         """The bias at which the upper end of R_k − R_rival reaches the limit."""
         assert self.unbiased is not None
         slack, exposure = limit - self.unbiased[k, rival], self.exposure[k, rival]
-        return max(0.0, float(slack / exposure)) if exposure else math.inf if slack >= 0 else 0.0
+        return float(min(max(slack / exposure, 0), 1e300)) if exposure else math.inf if slack >= 0 else 0.0

@@ -148,7 +148,9 @@ def _date(cells: Cells) -> pl.Series:
     for pattern in _DATES:
         if days.null_count() > text.null_count():
             parsed = text.str.to_date(pattern, strict=False)
-            days = days.fill_null(parsed.cast(pl.Float64).set((parsed.dt.year() < 1000).fill_null(False), None))
+            days = days.fill_null(
+                parsed.cast(pl.Float64).set((~parsed.dt.year().is_between(1000, 9999)).fill_null(False), None)
+            )
     remedy = "Write dates as year-month-day, as in 2019-04-03, so that day and month cannot be confused."
     cells.refuse_where(text.is_not_null() & days.is_null(), "is not a date that can be read in only one way", remedy)
     return days

@@ -74,6 +74,8 @@ class Sheet:
 
 def read_sheet(path: Path, encoding: str, wanted: Sequence[ColumnSpec]) -> Sheet:
     try:
+        if path.exists() and not path.is_file():
+            raise ValueError("it is not a file")
         data = path.read_bytes()
     except (OSError, ValueError) as error:
         remedy = "Check the path, which is relative to the spec, or give the file with `--data NAME=PATH`."
@@ -143,7 +145,9 @@ def _find_header(data: bytes, wanted: Sequence[ColumnSpec], file: str) -> _Heade
                 candidates.append(_Header(separator, cells, line, missing))
     if not candidates:
         raise refusal(Code.FILE, f"`{file}` is empty", "Give it a header line and its rows.", place=file)
-    best = min(candidates, key=lambda header: (len(header.missing), -len(header.cells), header.line))
+    best = min(
+        candidates, key=lambda header: (len(header.missing), len(header.cells) == 1, header.line, -len(header.cells))
+    )
     if not best.missing:
         return best
     names = [spec.pattern or spec.name for spec in best.missing]
@@ -220,10 +224,14 @@ def _refuse_totals(sheet: Sheet) -> None:
     for _, cells in _records(tail, sheet.separator, strict=False):
         first = next((cell.strip() for cell in cells if cell.strip()), "")
         # A word that also stands in an earlier row is a level, not a summary.
-        if _TOTALS.fullmatch(first) and sheet.body.count(first.encode()) == 1:
+        if _TOTALS.fullmatch(first) and len(re.findall(_whole_cell(first, sheet.separator), sheet.body)) == 1:
             raise refusal(
                 Code.ROW,
                 f"the last row starts with `{first}`, and looks like a summary of the others",
                 "Remove the row. If it is a unit, give it another name.",
                 place=f"{sheet.file}, line {sheet.lines[-1]}",
             )
+
+
+def _whole_cell(text: str, separator: str) -> bytes:
+    return rf'(?m)(?:^|[{separator}])[ "]*{re.escape(text)}[ "]*(?=[{separator}]|$)'.encode()

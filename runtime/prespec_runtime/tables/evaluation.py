@@ -114,7 +114,7 @@ class Evaluator(ABC):
             return self._compare(term, exact)
         if op == "mod" and not exact and not self._whole_numbers(term.args):
             data, state = self._apply(term, exact=True)
-            return self._finite(Value(np.array([_to_float(x) for x in data]), state), term)
+            return self._finite(Value(to_floats(data), state), term)
         args = [self.value(arg, exact and op != "known") for arg in term.args]
         data, state = args[0].data, _worst(*(arg.state for arg in args))
         if op == "known":
@@ -147,7 +147,7 @@ class Evaluator(ABC):
                 return Value(base ** np.frompyfunc(int, 1, 1)(power), state)
         floats = [base, *(arg.data for arg in args[1:])]
         if exact:
-            floats = [np.array([_to_float(x) for x in data]) for data in floats]
+            floats = [to_floats(data) for data in floats]
         result = _FUNCTIONS[term.op](*floats)
         undefined = np.isnan(result) | ((floats[0] == 0) & (term.op == "log"))
         value = self._finite(self._fault(Value(result, state), undefined, term, "a value outside the domain"), term)
@@ -205,8 +205,9 @@ def _flag(holds: Mask, exact: bool) -> Array:
     return np.array([mpq(0), mpq(1)], dtype=object)[holds.astype(np.intp)] if exact else holds.astype(np.float64)
 
 
-def _to_float(value: mpq) -> float:
-    return float(value) if abs(value) < 2**1023 else np.inf
+def to_floats(rationals: Array) -> Array:
+    largest = mpq(2**1023)
+    return np.array([float(value) if abs(value) < largest else np.inf for value in rationals])
 
 
 def _worst(*states: Array | None) -> Array | None:

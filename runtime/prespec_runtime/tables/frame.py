@@ -12,7 +12,7 @@ from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_tex
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Indices, Mask
 from prespec_runtime.results import CohortSummary, Unmatched
-from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value
+from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, to_floats
 from prespec_runtime.tables.table import Table, gather, spelt
 
 MOST_NAMES = 1000
@@ -54,7 +54,11 @@ class Frame(Evaluator):
     def series(self, name: str) -> pl.Series:
         if name in self.lets:
             value = self.value(Column(name))
-            series = pl.Series(value.data.tolist() if value.data.dtype == object else value.data)
+            if value.data.dtype == object:
+                series = pl.Series(value.data.tolist())
+            else:
+                # Rounded once, from the exact value, so that 0.1 + 0.2 and 0.3 are one level.
+                series = pl.Series(to_floats(self.value(Column(name), exact=True).data))
             return series.set(pl.Series(value.absent), None)
         table, rows = self.homes[name]
         return gather(table.values[name], rows)

@@ -137,6 +137,8 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
         numbers = [column for column in texts.values() if column.spec.type in ("number", "percent")]
         points_seen = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
         table.notation = cells.infer_notation(numbers, points_seen, default)
+        if table.notation.mark == ",":
+            texts |= table.text(list(table.values))
     faults: list[Diagnostic] = []
     for name in sorted(texts, key=lambda name: name not in call.key):
         try:
