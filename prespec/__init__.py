@@ -1,6 +1,6 @@
 """Check and run study plans. See docs/python.md."""
 
 from prespec.api import Outcome, Spec, SpecError, load
-from prespec_compiler.diagnostics import Diagnostic, PrespecError
+from prespec_compiler.diagnostics import Diagnostic, PrespecError, VerificationError
 
-__all__ = ["Diagnostic", "Outcome", "PrespecError", "Spec", "SpecError", "load"]
+__all__ = ["Diagnostic", "Outcome", "PrespecError", "Spec", "SpecError", "VerificationError", "load"]

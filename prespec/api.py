@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from prespec.files import write_together
+from prespec.files import OUTPUTS, write_together
+from prespec.progress import progress_bar
 from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
@@ -30,6 +31,8 @@ class SpecError(PrespecError):
 @dataclass(frozen=True)
 class Outcome:
     results: Results
+    certificate: bytes
+    """The content of certificate.json."""
 
     def html(self) -> str:
         from prespec_reports.html import render_html
@@ -52,8 +55,9 @@ class Outcome:
         return out
 
     def save(self, folder: StrPath) -> None:
-        """Write report.html and results.json. If that fails, earlier output stays as it was."""
-        write_together(Path(folder), {"results.json": self.results.to_json(), "report.html": self.html().encode()})
+        """Write the report, the results and the certificate. If that fails, earlier output stays as it was."""
+        contents = self.certificate, self.results.to_json(), self.html().encode()
+        write_together(Path(folder), dict(zip(OUTPUTS, contents, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -66,17 +70,32 @@ class Spec:
     plan: Plan
     advice: tuple[Diagnostic, ...]
 
-    def run(self, data: Mapping[str, StrPath] | None = None) -> Outcome:
-        """Run the study. `data` gives other files for the tables that it names."""
+    def run(self, data: Mapping[str, StrPath] | None = None, *, progress: bool = False) -> Outcome:
+        """Run the study. `data` gives other files for the tables that it names; `progress` shows a bar for long work."""
+        from prespec_runtime.checker.certificate import Certificate
         from prespec_runtime.executor import execute
+        from prespec_runtime.job import Context, no_progress
 
+        context = Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
+        results = execute(self.plan, context, self._provenance())
+        return Outcome(results, Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json())
+
+    def verify(self, folder: StrPath, data: Mapping[str, StrPath] | None = None) -> list[str]:
+        """Check a run's output against this spec and its data. Says what was checked, or raises `VerificationError`."""
+        from prespec.verification import verify
+
+        return verify(self.plan, self._provenance(), self.path.parent, self._files(data), Path(folder))
+
+    def _provenance(self) -> Provenance:
+        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
+
+    def _files(self, data: Mapping[str, StrPath] | None) -> dict[str, Path]:
         files = {name: Path(path) for name, path in (data or {}).items()}
         tables = [table.name for table in self.plan.tables]
         for name in sorted(files.keys() - set(tables)):
             remedy = did_you_mean(name, tables) or f"The tables are {listing(tables)}."
             raise refusal(Code.UNKNOWN_NAME, f"the spec has no `data` block `{name}`", remedy, place=str(self.path))
-        provenance = Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
-        return Outcome(execute(self.plan, self.path.parent, files, provenance))
+        return files
 
 
 def load(path: StrPath) -> Spec:

@@ -1,6 +1,7 @@
 """The command line: a thin layer over the API."""
 
 import shlex
+import sys
 from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
@@ -11,13 +12,22 @@ import msgspec
 
 from prespec import api
 from prespec.version import VERSION
-from prespec_compiler.diagnostics import Diagnostic, PrespecError, counted, position, printable, render
+from prespec_compiler.diagnostics import (
+    Diagnostic,
+    PrespecError,
+    VerificationError,
+    counted,
+    position,
+    printable,
+    render,
+)
 
 
 class Exit(IntEnum):
     """click itself exits with 2 on wrong usage."""
 
     FAULT = 1
+    NOT_VERIFIED = 3
     NOT_STRICT = 4
 
 
@@ -27,7 +37,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except PrespecError as error:
             _show(*_located(error))
-            ctx.exit(Exit.FAULT)
+            ctx.exit(Exit.NOT_VERIFIED if isinstance(error, VerificationError) else Exit.FAULT)
 
 
 def _located(error: PrespecError) -> tuple[tuple[Diagnostic, ...], str, str]:
@@ -125,8 +135,8 @@ def compile_(spec: Path) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the results instead of the summary.")
 @click.option("--strict", is_flag=True, help="Exit 4 unless registered, with every claim supported and target met.")
 def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, strict: bool) -> None:
-    """Run a study, and write its report and results."""
-    outcome = api.load(spec).run(data)
+    """Run a study, and write its report, results and certificate."""
+    outcome = api.load(spec).run(data, progress=sys.stderr.isatty())
     folder = out or spec.with_name(f"{spec.stem}-report")
     outcome.save(folder)
     if as_json:
@@ -136,3 +146,13 @@ def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, stric
     if strict and (shortfalls := outcome.shortfalls()):
         click.echo(printable(f"Fails --strict: {'; '.join(shortfalls)}."), err=True)
         click.get_current_context().exit(Exit.NOT_STRICT)
+
+
+@main.command()
+@_spec_argument
+@click.argument("folder", type=_PATH)
+@_data_option
+def verify(spec: Path, folder: Path, data: dict[str, str]) -> None:
+    """Check a run's output against the spec and the data."""
+    checked = api.load(spec).verify(folder, data)
+    click.echo(printable("\n  ".join([f"{folder} is verified.", *checked])))

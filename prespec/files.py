@@ -7,6 +7,8 @@ from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, refusal
 
+OUTPUTS = "certificate.json", "results.json", "report.html"
+
 
 def write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Put every file on disk under a temporary name, and only then move them all into place."""

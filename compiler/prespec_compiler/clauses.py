@@ -1,18 +1,18 @@
 """Read a block's statements against the statement table: their place, their number and their arguments."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 from prespec_compiler import literals, syntax_faults
 from prespec_compiler.diagnostics import Code, Label, listing
-from prespec_compiler.expressions import Typed, Typer, names_in
+from prespec_compiler.expressions import FUNCTIONS, Typed, Typer, names_in
 from prespec_compiler.findings import Findings
 from prespec_compiler.plan import ColumnSpec, Declared, Pair
-from prespec_compiler.scope import Scope
+from prespec_compiler.scope import Scope, Symbol
 from prespec_compiler.statements import FORMS, NOT_AVAILABLE, forms_in, slot_of
-from prespec_compiler.terms import Column, Term, exact_text, show, show_name, show_text
+from prespec_compiler.terms import AGGREGATES, TAU, Column, Term, exact_text, show, show_name, show_text
 from prespec_grammar import syntax
 from prespec_grammar.syntax import Block, Broken, Node, Statement
 
@@ -76,6 +76,26 @@ class ArgumentReader:
 
     def condition(self, node: Node) -> tuple[Term, str] | None:
         term = self.typer.expect(node, "flag")
+        return (term, show(term)) if term else None
+
+    def order(self, node: Node) -> tuple[Term, str] | None:
+        typed = self.typer.infer(node)
+        return (typed.term, show(typed.term)) if typed and typed.type == "date" else self.number(node)
+
+    def tau(self, node: syntax.Name) -> tuple[str, str]:
+        if node.name != TAU.name:
+            self.findings.add(Code.RESTRICTION, "a restriction is about `tau`", Label(node.span), remedy="Write `tau`.")
+        return self.name(node)
+
+    def relation(self, node: Node) -> tuple[Term, str] | None:
+        """A condition on `tau`, which may add over rows."""
+        scope = self.typer.scope
+        if clash := scope.symbols.get(TAU.name):
+            labels = Label(node.span), Label(clash.span, "a column of the same name")
+            remedy = "Rename the column."
+            self.findings.add(Code.DUPLICATE_NAME, "in a restriction, `tau` is the true effect", *labels, remedy=remedy)
+        wider = replace(scope, symbols=scope.symbols | {TAU.name: Symbol(TAU.name, node.span, "number")})
+        term = Typer(wider, self.findings, FUNCTIONS | dict.fromkeys(AGGREGATES, 1)).expect(node, "flag")
         return (term, show(term)) if term else None
 
     def scale(self, node: Node) -> tuple[tuple[Term, ...], str] | None:

@@ -9,6 +9,7 @@ from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, Label
 from prespec_compiler.expressions import Typer, names_in
 from prespec_compiler.plan import Compare, Dependence, Let, Noise, Pair
+from prespec_compiler.restrictions import lower_restrictions, restrictions_of
 from prespec_compiler.scope import Scope
 from prespec_compiler.terms import IRRATIONAL, Apply, Column, Constant, Term, columns_of, exact_text, show, subterms
 from prespec_grammar.syntax import Name, Range
@@ -41,7 +42,7 @@ def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
         design=[*body.all("dependence_clusters"), *(sizes if benchmark else [])],
     )
     if not benchmark:
-        unprotected |= discipline.enforce(cohort.scope, None, body.findings, design=sizes)
+        unprotected |= discipline.enforce(cohort.scope, None, body.findings, design=[*sizes, *restrictions_of(body)])
     return Compare(
         **shared_fields(name, body, cohort, unprotected),
         forecasts=_forecasts(body, cohort.scope),
@@ -51,6 +52,7 @@ def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
         dependence=_dependence(dependence) if dependence else None,
         bias=_bias(bias) if bias else None,
         missing_benchmark=missing["ends"] if missing else None,
+        restrictions=lower_restrictions(body, cohort),
     )
 
 
@@ -127,11 +129,16 @@ def _check_answer(body: Body, answer: Clause, cohort: Cohort) -> None:
         )
     if exact:
         weights = [clause for clause in cohort.clauses if clause.form == "weights"]
-        for clause in [answer, *body.all("forecasts", "forecast", "bias", "bias_range"), *weights]:
-            require_rational(body, clause, answer, cohort.scope)
+        for clause in [
+            answer,
+            *body.all("forecasts", "forecast", "bias", "bias_range"),
+            *weights,
+            *restrictions_of(body),
+        ]:
+            _require_rational(body, clause, answer, cohort.scope)
 
 
-def require_rational(body: Body, clause: Clause, box: Clause, scope: Scope) -> None:
+def _require_rational(body: Body, clause: Clause, box: Clause, scope: Scope) -> None:
     values = [part for value in clause.values.values() for part in (value if isinstance(value, tuple) else [value])]
     terms: list[Term] = [value for value in values if isinstance(value, Column | Constant | Apply)]
     reached = scope.ancestry([name.name for name in discipline.columns_named(clause)], through_joins=False)

@@ -31,6 +31,7 @@ class Code(StrEnum):
     REPEATED_STATEMENT = "E302"
     MISPLACED_STATEMENT = "E303"
     NO_VALID_METHOD = "E304"
+    RESTRICTION = "E305"
     NOT_FROZEN = "E401"
     LEAK = "E402"
     FILE = "E501"
@@ -42,6 +43,11 @@ class Code(StrEnum):
     ARITHMETIC = "E507"
     VALUE = "E508"
     NO_ROWS = "E509"
+    CONFLICT = "E510"
+    CHANGED_SPEC = "E601"
+    CHANGED_DATA = "E602"
+    OTHER_VERSION = "E603"
+    ALTERED_OUTPUT = "E604"
     NO_REASON = "A101"
     UNUSED = "A102"
     OPEN_COHORT = "A103"
@@ -76,6 +82,10 @@ class PrespecError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(render(diagnostic) for diagnostic in self.diagnostics)
+
+
+class VerificationError(PrespecError):
+    """Output that does not follow from the spec and the data. The diagnostic's code tells the causes apart."""
 
 
 def refusal(code: Code, message: str, remedy: str, *, place: str = "", reason: str = "") -> PrespecError:

@@ -10,12 +10,19 @@ from prespec_compiler.findings import Findings
 from prespec_compiler.scope import Scope
 from prespec_grammar.syntax import Name
 
-_DEFINES_A_NAME = ("forecast",)
+_LEADING_NAMES = {
+    "forecast": 1,
+    "restrict": 1,
+    "restrict_increasing": 2,
+    "restrict_decreasing": 2,
+    "restrict_smooth": 2,
+}
+"""How many of a form's first arguments are not columns."""
 
 
 def columns_named(clause: Clause) -> list[Name]:
     args = clause.statement.args
-    return [name for arg in args[clause.form in _DEFINES_A_NAME :] for name in names_in(arg)]
+    return [name for arg in args[_LEADING_NAMES.get(clause.form, 0) :] for name in names_in(arg)]
 
 
 def answer_columns(scope: Scope, answer: Clause) -> set[str]:

@@ -1,13 +1,13 @@
 """Resolve the names in an expression, check its types, and lower it to a term."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from prespec_compiler import literals
 from prespec_compiler.diagnostics import Code, Label, did_you_mean, listing
 from prespec_compiler.findings import Findings
 from prespec_compiler.scope import Scope
-from prespec_compiler.terms import Apply, Column, Constant, Term, ValueType, number, show
+from prespec_compiler.terms import TAU, Apply, Column, Constant, Term, ValueType, number, show
 from prespec_grammar import syntax
 
 FUNCTIONS = {"log": 1, "exp": 1, "sqrt": 1, "abs": 1, "known": 1, "mod": 2, "min": 2, "max": 2}
@@ -45,8 +45,8 @@ def names_in(node: syntax.Node | None) -> Iterator[syntax.Name]:
 class Typer:
     """Each method gives None where it, or a part below it, has reported a fault."""
 
-    def __init__(self, scope: Scope, findings: Findings) -> None:
-        self.scope, self.findings = scope, findings
+    def __init__(self, scope: Scope, findings: Findings, functions: Mapping[str, int] = FUNCTIONS) -> None:
+        self.scope, self.findings, self.functions = scope, findings, functions
 
     def expect(self, node: syntax.Node, wanted: ValueType) -> Term | None:
         typed = self.infer(node)
@@ -101,10 +101,10 @@ class Typer:
         return Typed(Column(node.name), symbol.type, node.span)
 
     def _is_function(self, node: syntax.Call) -> bool:
-        if node.op not in FUNCTIONS:
-            self.findings.unknown("function", syntax.Name(node.op_span, node.op), FUNCTIONS)
+        if node.op not in self.functions:
+            self.findings.unknown("function", syntax.Name(node.op_span, node.op), self.functions)
             return False
-        wanted, variadic = FUNCTIONS[node.op], node.op in ("min", "max")
+        wanted, variadic = self.functions[node.op], node.op in ("min", "max")
         if len(node.operands) == wanted or (variadic and len(node.operands) > wanted):
             return True
         self.findings.add(
@@ -120,6 +120,14 @@ class Typer:
         match op:
             case "known":
                 return "flag"
+            case "[]":
+                if parts[0].term == TAU and "sum" in self.functions:
+                    return "number"
+                message, remedy = "only `tau` takes a key, in a restriction", 'Write `tau["id"]` there.'
+                self.findings.add(Code.TYPE, message, Label(parts[0].span), remedy=remedy)
+                return None
+            case "count":
+                return "number" if self._all_are(parts, "flag") else None
             case "and" | "or" | "not":
                 return "flag" if self._all_are(parts, "flag") else None
             case "if":

@@ -128,6 +128,53 @@ class Dependence(Struct, frozen=True):
     argument: str | None
 
 
+class Share(Struct, frozen=True):
+    """`outside` times one of: each unit's own tau; the tau of the unit with this key; the sum or mean of `inside` times tau."""
+
+    of: Literal["own", "unit", "sum", "mean"]
+    outside: Term
+    inside: Term
+    key: str | None = None
+
+
+class Linear(Struct, frozen=True, tag="linear", tag_field="shape"):
+    shares: tuple[Share, ...]
+    low: Term | None
+    high: Term | None
+
+
+class Budget(Struct, frozen=True, tag="budget", tag_field="shape"):
+    """The share, with φ(slope * tau + offset) in place of tau, is at most `high`. For a count, φ is 1 except at 0."""
+
+    phi: Literal["abs", "square", "count"]
+    share: Share
+    slope: Term
+    offset: Term
+    high: Term
+
+
+class Ordering(Struct, frozen=True, tag="ordering", tag_field="shape"):
+    by: Term
+    increasing: bool
+
+
+class Smoothness(Struct, frozen=True, tag="smoothness", tag_field="shape"):
+    by: Term
+    rate: str
+
+
+Shape = Linear | Budget | Ordering | Smoothness
+
+
+class Restriction(Struct, frozen=True):
+    """Every shape holds in each group of the rows that `where` selects."""
+
+    name: str
+    shapes: tuple[Shape, ...]
+    per: str | None
+    where: Term | None
+
+
 class Compare(Analysis, frozen=True, tag="compare"):
     """A forecast that is a group of columns stands for each of them."""
 
@@ -138,6 +185,7 @@ class Compare(Analysis, frozen=True, tag="compare"):
     dependence: Dependence | None
     bias: Pair | None
     missing_benchmark: Pair | None
+    restrictions: tuple[Restriction, ...]
 
     @property
     def uses_error_rate(self) -> bool:

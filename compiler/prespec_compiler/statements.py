@@ -16,12 +16,13 @@ _PLACEHOLDERS = {
     "names": "{}, ...",
     "numbers": "{}, ...",
     "columns": "{}, ...",
+    "tau": "tau",
     "range": "[LOW, HIGH]",
     "limits": "[LOW, HIGH]",
 }
 
 ANALYSES = ("compare",)
-NOT_AVAILABLE = ("effect", "measure", "restrict", "planning")
+NOT_AVAILABLE = ("effect", "measure", "planning")
 """Words of the language that this version refuses."""
 
 
@@ -58,6 +59,8 @@ _JOINT = (
     "with exactly the declared scales and such correlations."
 )
 _TOP, _STUDY, _DATA, _COHORT, _COMPARE = ("top",), ("study",), ("data",), ("cohort",), ("compare",)
+
+_ROWS = "[ per {column:column}][ where {condition:condition}]"
 
 FORMS: dict[str, Form] = {
     "version": Form(_TOP, "prespec {version:constant}", "The language's version, 1. It stands first."),
@@ -193,6 +196,34 @@ FORMS: dict[str, Form] = {
         _COMPARE,
         "missing benchmark in {ends:range}",
         "A unit without a benchmark stays in the cohort, and its true effect lies in this range.",
+        assumption=True,
+    ),
+    "restrict": Form(
+        _COMPARE,
+        "restrict {name:name}: {relation:relation}" + _ROWS,
+        "The true effects, `tau`, together satisfy this.",
+        repeats=True,
+        assumption=True,
+    ),
+    "restrict_increasing": Form(
+        _COMPARE,
+        "restrict {name:name}: {tau:tau} increasing in {x:order}" + _ROWS,
+        "A unit with a greater value has no smaller an effect. Units that tie are not ordered.",
+        repeats=True,
+        assumption=True,
+    ),
+    "restrict_decreasing": Form(
+        _COMPARE,
+        "restrict {name:name}: {tau:tau} decreasing in {x:order}" + _ROWS,
+        "A unit with a greater value has no greater an effect. Units that tie are not ordered.",
+        repeats=True,
+        assumption=True,
+    ),
+    "restrict_smooth": Form(
+        _COMPARE,
+        "restrict {name:name}: {tau:tau} smooth in {x:number} by {c:constant}" + _ROWS,
+        "Two units' effects differ by at most this multiple of the distance between them.",
+        repeats=True,
         assumption=True,
     ),
     "claim_beats": Form(

@@ -31,8 +31,10 @@ class Apply(Struct, frozen=True, tag="apply", tag_field="term"):
 
 Term = Column | Constant | Apply
 
+TAU = Column("tau")
 MAX_DIGITS = 100
 MAX_EXPONENT = 300
+AGGREGATES = ("sum", "mean", "count")
 IRRATIONAL = ("log", "exp", "sqrt")
 _BINDING = {"if": 0, "or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7, "^": 8} | dict.fromkeys(
     ("==", "!=", "<", "<=", ">", ">=", "between", "among"), 4
@@ -80,6 +82,8 @@ def show(term: Term, binding: int = 0) -> str:
     if isinstance(term, Constant):
         return show_text(term.value) if term.type == "category" else term.value
     op, args = term.op, term.args
+    if op == "[]":
+        return f"{show(args[0])}[{show(args[1])}]"
     if op not in _BINDING:
         return f"{op}({', '.join(map(show, args))})"
     own = _BINDING[op]

@@ -150,6 +150,8 @@ def _node(rule: str, span: Span, children: list[Any], offset: int) -> Node:
             return syntax.Operation(span, "if", (span[0], span[0] + 2), tuple(children))
         case "call", [function, arguments]:
             return syntax.Call(span, function.name, function.span, arguments.items)
+        case "index", [name, key]:
+            return syntax.Operation(span, "[]", name.span, (name, key))
         case "bracketed", [Node() as inner]:
             return replace(inner, span=span)
         case "range", [low, high]:

@@ -1,4 +1,4 @@
-"""Exact vectors as integers over one denominator: machine integers while they fit, Python's after that."""
+"""Exact vectors as integers over one denominator, and the way back to floats."""
 
 import math
 from collections.abc import Sequence
@@ -9,25 +9,27 @@ import numpy as np
 from gmpy2 import mpq
 
 from prespec_compiler.diagnostics import Code, refusal
-from prespec_runtime.arrays import Array, Floats
+from prespec_runtime.arrays import Array, Floats, Indices
+from prespec_runtime.checker.integers import Ints
 
 MAX_DENOMINATOR_BITS = 20_000
-_ROOM = 2**60
-"""Machine integers stay below this, so that a sum of a few cannot overflow."""
 
 
 class Scaled(NamedTuple):
-    integers: Array
+    integers: Ints
     denominator: int
 
+    def among(self, rows: Indices) -> "Scaled":
+        return Scaled(self.integers[rows], self.denominator)
+
     def rationals(self) -> Array:
-        result: Array = self.integers.astype(object) * mpq(1, self.denominator)
+        result: Array = self.integers.array.astype(object) * mpq(1, self.denominator)
         return result
 
 
 def from_rationals(values: Array) -> Scaled:
-    denominator = _common_multiple({int(value.denominator) for value in values})
-    return Scaled(_narrowed([int(value * denominator) for value in values]), denominator)
+    denominator = common_multiple({int(value.denominator) for value in values})
+    return Scaled(Ints.of([int(value * denominator) for value in values]), denominator)
 
 
 def from_short_decimals(values: Floats) -> Scaled | None:
@@ -37,26 +39,17 @@ def from_short_decimals(values: Floats) -> Scaled | None:
         if np.abs(integers).max(initial=0) >= 1e15:
             break
         if np.array_equal(integers / 10.0**places, values):
-            return Scaled(integers.astype(np.int64), 10**places)
+            return Scaled(Ints(integers.astype(np.int64)), 10**places)
     return None
 
 
-def on_one_scale(vectors: Sequence[Scaled]) -> tuple[list[Array], int]:
-    denominator = _common_multiple({vector.denominator for vector in vectors})
-    factors = [_narrowed([denominator // vector.denominator]) for vector in vectors]
-    return [times(vector.integers, factor) for vector, factor in zip(vectors, factors, strict=True)], denominator
+def on_one_scale(vectors: Sequence[Scaled]) -> tuple[list[Ints], int]:
+    denominator = common_multiple({vector.denominator for vector in vectors})
+    return [vector.integers * (denominator // vector.denominator) for vector in vectors], denominator
 
 
-def times(a: Array, b: Array) -> Array:
-    fits = a.dtype != object and b.dtype != object and _largest(a) * _largest(b) < _ROOM
-    product: Array = a * b if fits else a.astype(object) * b.astype(object)
-    return product
-
-
-def total(a: Array) -> int:
-    if a.dtype == object:
-        return int(a.sum())
-    return (int((a >> 30).sum()) << 30) + int((a & (2**30 - 1)).sum())
+def quotients(numerators: Ints, denominators: Ints) -> Floats:
+    return np.asarray(numerators.array / denominators.array, dtype=np.float64)
 
 
 def rounded_down(value: mpq) -> float:
@@ -71,15 +64,7 @@ def rounded_up(value: mpq) -> float:
     return 0.0 - rounded_down(-value)
 
 
-def _largest(a: Array) -> int:
-    return max(int(a.max(initial=0)), -int(a.min(initial=0)))
-
-
-def _narrowed(integers: list[int]) -> Array:
-    return np.array(integers, dtype=np.int64 if max(map(abs, integers), default=0) < _ROOM else object)
-
-
-def _common_multiple(denominators: set[int]) -> int:
+def common_multiple(denominators: set[int]) -> int:
     common = 1
     for denominator in denominators:
         common = math.lcm(common, denominator)

@@ -1,9 +1,7 @@
 """Make the plan's calls, in order."""
 
-from collections.abc import Mapping
 from fractions import Fraction
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -13,8 +11,8 @@ from prespec_compiler.plan import Analysis, Declared, Plan
 from prespec_compiler.statements import FORMS
 from prespec_compiler.terms import Column
 from prespec_runtime.arrays import Indices
-from prespec_runtime.job import Answer, Job, Part
-from prespec_runtime.results import AnyFinding, Assumption, ClaimResult, InputFile, Provenance, Registration, Results
+from prespec_runtime.job import Answer, Context, Job, Part
+from prespec_runtime.results import AnyFinding, Assumption, ClaimResult, Provenance, Registration, Results
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, select
 from prespec_runtime.tables.table import Table, read_table
@@ -30,27 +28,26 @@ class Kind(Protocol):
     def analyse(self, call: Any, job: Job) -> list[Answer]: ...
 
 
-def execute(plan: Plan, folder: Path, files: Mapping[str, Path], provenance: Provenance) -> Results:
-    """Run the plan on data files that are relative to `folder`, or that `files` gives for a table's name."""
-    tables = _read_tables(plan, folder, files)
+def execute(plan: Plan, context: Context, provenance: Provenance) -> Results:
+    tables = _read_tables(plan, context)
     frames = {call.name: Frame(call, tables) for call in plan.cohorts}
-    inputs = [table.describe() for table in tables.values()]
+    context.inputs.extend(table.describe() for table in tables.values())
     claims: dict[str, ClaimResult] = {}
     findings = {}
     for call in plan.analyses:
-        findings[call.name] = _analyse(call, plan, frames[call.cohort], folder, inputs, claims)
+        findings[call.name] = _analyse(call, plan, frames[call.cohort], context, claims)
     cohorts = {name: frame.summary() for name, frame in frames.items()}
     registration = Registration("unregistered", blind=False)
-    return Results("prespec-results/1", plan.study, registration, claims, findings, cohorts, inputs, provenance)
+    return Results("prespec-results/1", plan.study, registration, claims, findings, cohorts, context.inputs, provenance)
 
 
-def _read_tables(plan: Plan, folder: Path, files: Mapping[str, Path]) -> dict[str, Table]:
+def _read_tables(plan: Plan, context: Context) -> dict[str, Table]:
     used = {name for cohort in plan.cohorts for name in (cohort.table, *cohort.joins)}
     tables = {}
     faults: list[Diagnostic] = []
     for call in (call for call in plan.tables if call.name in used):
         try:
-            tables[call.name] = read_table(call, files.get(call.name, folder / call.path))
+            tables[call.name] = read_table(call, context.files.get(call.name, context.folder / call.path))
         except PrespecError as error:
             faults += error.diagnostics
     if faults:
@@ -75,16 +72,14 @@ def _require_one_status(tables: list[Table]) -> None:
                     raise refusal(Code.LEAK, message, "Declare it in one of them.", place=table.sheet.file)
 
 
-def _analyse(
-    call: Analysis, plan: Plan, frame: Frame, folder: Path, inputs: list[InputFile], claims: dict[str, ClaimResult]
-) -> AnyFinding:
+def _analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
     kind = cast(Kind, import_module(f"prespec_runtime.{call.__struct_config__.tag}.analysis"))
     needs = [*kind.needs(call, frame), *([Need("by", Column(call.by))] if call.by else [])]
     selection = select(frame, needs, exact=not call.uses_error_rate)
     groups, warnings = _subgroups(call, selection)
     overall, each = _error_rates(plan, len(groups))
     parts = [Part(None, slice(None), overall), *(Part(level, groups[level][0], each) for level in groups)]
-    answers = kind.analyse(call, Job(selection, parts, plan.study.seed, folder, inputs))
+    answers = kind.analyse(call, Job(selection, parts, plan.study.seed, context))
     for part, (finding, judge) in zip(parts, answers, strict=True):
         kept, dropped = selection.rows[part.members], selection.dropped if part.level is None else groups[part.level][1]
         finding.cohort, finding.rows, finding.dropped = call.cohort, len(kept), len(dropped)

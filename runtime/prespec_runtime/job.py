@@ -1,12 +1,14 @@
 """What the executor hands to an analysis, and what it gets back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from prespec_compiler.plan import Claim
 from prespec_runtime.arrays import Indices
+from prespec_runtime.checker import certificate
 from prespec_runtime.results import AnyFinding, ClaimResult, InputFile
 from prespec_runtime.tables.selection import Selection
 
@@ -19,14 +21,35 @@ class Part(NamedTuple):
     alpha: float
 
 
+Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+"""Opens a named task of some size, and gives a function that advances it."""
+
+
+def no_progress(name: str, size: float) -> AbstractContextManager[Callable[[float], None]]:
+    return nullcontext(lambda _: None)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the analyses of one run share."""
+
+    folder: Path
+    files: Mapping[str, Path]
+    """Files that stand in for those that the spec names, by table."""
+    progress: Progress = no_progress
+    verifying: bool = False
+    """If so, `proofs` are stored ones, and none is looked for. Otherwise the analyses add theirs."""
+    proofs: dict[str, certificate.Analysis] = field(default_factory=dict)
+    inputs: list[InputFile] = field(default_factory=list)
+    """Every file that has been read."""
+
+
 @dataclass(frozen=True)
 class Job:
     selection: Selection
     parts: list[Part]
     seed: int
-    folder: Path
-    inputs: list[InputFile] = field(default_factory=list)
-    """An analysis adds any file that it reads itself."""
+    context: Context
 
 
 class Answer(NamedTuple):

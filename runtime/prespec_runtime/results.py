@@ -16,6 +16,7 @@ class InputFile(Struct, frozen=True):
     name: str
     file: str
     sha256: str
+    values_sha256: str
     rows: int
     reading: str
     statements: tuple[Declared, ...] = ()
@@ -81,12 +82,23 @@ class Bounded(Struct, kw_only=True):
     attained_upper: float | None = None
     exact_lower: str | None = None
     exact_upper: str | None = None
+    box_lower: float | None = None
+    box_upper: float | None = None
+
+
+class Scenario(Struct, frozen=True):
+    """A summary of the effects that favour one model of a pair the most."""
+
+    wins: bool
+    mean_effect: float
+    risks: dict[str, float]
 
 
 class Model(Bounded, kw_only=True):
     loss: float | None = None
     risk: float | None = None
     regret: float
+    attained_regret: float | None = None
 
 
 class Pair(Bounded, kw_only=True):
@@ -99,6 +111,8 @@ class Pair(Bounded, kw_only=True):
     radius: float | None = None
     paper_radius: float | None = None
     bias_allowance: float | None = None
+    rests_on: list[str] | None = None
+    witnesses: dict[str, Scenario] | None = None
 
 
 class CompareFinding(Finding, kw_only=True, tag="compare"):
@@ -112,6 +126,7 @@ class CompareFinding(Finding, kw_only=True, tag="compare"):
     critical_value: float | None = None
     without_benchmark: int = 0
     largest_bias: float | None = None
+    restrictions: list[str] = []
     groups: dict[str, "CompareFinding"] = {}
 
 
@@ -129,6 +144,7 @@ class ClaimResult(Struct, frozen=True):
     breakdown: float | None = None
     exact_lower: str | None = None
     exact_upper: str | None = None
+    rests_on: list[str] | None = None
 
 
 class Registration(Struct, frozen=True):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import prespec
 from prespec_reports import numbers
 from prespec_reports.figures import axis
+from prespec_reports.html import render_html
 from prespec_runtime.results import Bounded, Results
 from studies import block, csv_text, write_study
 
@@ -61,7 +62,7 @@ def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
 
 def test_the_report_can_be_made_again_from_results_json(tmp_path):
     outcome = hostile_study(tmp_path)
-    assert prespec.Outcome(Results.from_json(outcome.results.to_json())).html() == outcome.html()
+    assert render_html(Results.from_json(outcome.results.to_json())) == outcome.html()
 
 
 @given(FLOATS, FLOATS)

@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Compare
+from prespec_runtime.compare.certified import over_box, under_restrictions
 from prespec_runtime.compare.inputs import exact_box, models_of, needs, noisy_evidence
 from prespec_runtime.compare.noisy import compare_noisy
-from prespec_runtime.compare.sharp import compare_box
+from prespec_runtime.compare.sharp import SharpComparison
 from prespec_runtime.job import Answer, Job
 
 __all__ = ["analyse", "needs"]
@@ -27,8 +28,10 @@ def analyse(call: Compare, job: Job) -> list[Answer]:
             compare_noisy(call.name, names, evidence.among(part.members), part.alpha, job.seed) for part in job.parts
         ]
     box = exact_box(call, job.selection)
-    stated = exact_box(replace(call, bias=None), job.selection) if call.bias else None
-    return [
-        compare_box(call.name, names, box.among(part.members), stated.among(part.members) if stated else None)
-        for part in job.parts
-    ]
+    plain = stated = sharp = [over_box(box.among(part.members)) for part in job.parts]
+    if call.bias:
+        unbiased = exact_box(replace(call, bias=None), job.selection)
+        stated = [over_box(unbiased.among(part.members)) for part in job.parts]
+    if call.restrictions:
+        sharp = list(under_restrictions(call, box, job))
+    return [SharpComparison(call, names, *bounds).answer() for bounds in zip(sharp, plain, stated, strict=True)]

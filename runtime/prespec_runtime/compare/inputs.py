@@ -9,7 +9,7 @@ from prespec_compiler.plan import Compare, Pair
 from prespec_compiler.terms import Column, Term, number, show
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
-from prespec_runtime.compare.box import Box
+from prespec_runtime.checker.box import Box
 from prespec_runtime.compare.correlation import read_correlation
 from prespec_runtime.compare.critical import union_value
 from prespec_runtime.compare.dependence import Clusters, Correlation, Dependence, Independent, Shock
@@ -75,8 +75,8 @@ def exact_box(call: Compare, selection: Selection) -> Box:
         selection.numbers(term)
     scaled, denominator = exact.on_one_scale([frame.scaled(term, selection.rows) for term in terms])
     low, high, bias_low, bias_high, *forecasts = scaled
-    _require_ordered(selection, call.box, low, high, "box")
-    _require_ordered(selection, bias, bias_low, bias_high, "bias")
+    _require_ordered(selection, call.box, low.array, high.array, "box")
+    _require_ordered(selection, bias, bias_low.array, bias_high.array, "bias")
     weights = frame.scaled(frame.call.weights, selection.rows).integers
     return Box(forecasts, weights, low - bias_high, high - bias_low, denominator)
 
@@ -154,8 +154,8 @@ def _dependence(call: Compare, job: Job, observed: Mask) -> Dependence:
             _require_own_errors(call, job.selection, observed, codes)
             return Clusters(codes)
         case "correlation":
-            known, file = read_correlation(job.folder / argument, frame.base.row_names(rows[observed]))
-            job.inputs.append(file)
+            known, file = read_correlation(job.context.folder / argument, frame.base.row_names(rows[observed]))
+            job.context.inputs.append(file)
             matrix = np.eye(len(rows))
             matrix[np.ix_(observed, observed)] = known
             _require_own_errors(call, job.selection, observed, (matrix > 1 - 1e-8).argmax(axis=1))

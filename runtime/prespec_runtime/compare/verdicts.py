@@ -43,10 +43,22 @@ class Standings:
         orders = (k, rival), (rival, k)
         return next(((a, b) for a, b in orders if self.unbiased[a, b] < 0 <= self.upper[b, a]), None)
 
-    def judge(self, claim: Claim) -> ClaimResult:
+    def _read(self, claim: Claim) -> tuple[int, list[int], Any, Any]:
+        """The claim's model and rivals, and the interval for its risk less that of the best of them."""
         k, *named = map(self.names.index, claim.subjects)
         rivals = named or [rival for rival in range(len(self.names)) if rival != k]
         lower, upper = (max(ends) for ends in zip(*(self.interval(k, rival) for rival in rivals), strict=True))
+        return k, rivals, lower, upper
+
+    def deciding_ends(self, claim: Claim) -> list[tuple[int, int]]:
+        """The entries of the table that the verdict needs."""
+        k, rivals, lower, upper = self._read(claim)
+        floor, ceiling = decide(claim, lower, upper)[1]
+        strongest = min(rivals, key=lambda rival: self.upper[rival, k])
+        return [(strongest, k)] * (floor is not None) + [(k, rival) for rival in rivals] * (ceiling is not None)
+
+    def judge(self, claim: Claim) -> ClaimResult:
+        k, rivals, lower, upper = self._read(claim)
         verdict, (floor, ceiling) = decide(claim, lower, upper)
         rooms = []
         if self.unbiased is not None and floor is not None:

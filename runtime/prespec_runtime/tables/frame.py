@@ -100,10 +100,9 @@ class Frame(Evaluator):
     def scaled(self, term: Term, rows: Indices) -> exact.Scaled:
         if isinstance(term, Column) and term.name not in self.lets:
             if isinstance(column := self._exactly(term.name), exact.Scaled):
-                return exact.Scaled(column.integers[rows], column.denominator)
+                return column.among(rows)
         elif not self.ancestors(term):
-            one = exact.from_rationals(self.value(term, exact=True).data[:1])
-            return exact.Scaled(one.integers.repeat(len(rows)), one.denominator)
+            return exact.from_rationals(self.value(term, exact=True).data[:1]).among(0 * rows)
         return exact.from_rationals(self.value(term, exact=True).data[rows])
 
     def _exactly(self, name: str) -> exact.Scaled | Array:
@@ -111,9 +110,7 @@ class Frame(Evaluator):
             table, rows = self.homes[name]
             column = table.exact(name)
             if rows is not None:
-                column = (
-                    column[rows] if isinstance(column, np.ndarray) else column._replace(integers=column.integers[rows])
-                )
+                column = column[rows] if isinstance(column, np.ndarray) else column.among(rows)
             self._exact[name] = column
         return self._exact[name]
 
@@ -163,8 +160,13 @@ class Frame(Evaluator):
             bad = rows[~holds]
             raise self._fault_at(Code.VALUE, bad, terms, message, remedy)
 
-    def refusal_for(self, state: int, rows: Indices, role: str) -> PrespecError:
-        """The error for rows that are in this state, and that `role` needs."""
+    def require_present(self, states: Array | None, rows: Indices, role: str) -> None:
+        """Refuse the first blank or fault among these rows, whose values `role` needs."""
+        if states is not None and states.any():
+            state = int(states[states.astype(bool).argmax()])
+            raise self._absence(state, rows[states == state], role)
+
+    def _absence(self, state: int, rows: Indices, role: str) -> PrespecError:
         term, problem = self.causes[state]
         if state >= FIRST_FAULT:
             remedy = (
@@ -173,6 +175,8 @@ class Frame(Evaluator):
             return self._fault_at(Code.ARITHMETIC, rows, [term], f"{problem} in `{show(term)}`, for `{role}`", remedy)
         remedy = "Fill in the value, or put `missing drop` in the cohort to leave such rows out"
         remedy += ", or keep them with `missing benchmark in [LOW, HIGH]`." if role == "benchmark" else "."
+        if role.startswith("restrict "):
+            remedy = "Fill in the value, or end the restriction with `where known(...)`."
         return self._fault_at(Code.BLANK, rows, [term], f"`{show(term)}` is blank, and `{role}` needs it", remedy)
 
     def _fault_at(self, code: Code, rows: Indices, terms: list[Term], message: str, remedy: str) -> PrespecError:

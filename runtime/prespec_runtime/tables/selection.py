@@ -72,15 +72,14 @@ def select(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> Selec
         for _, state in states:
             blank |= (state > 0) & (state < FIRST_FAULT)
     for role, state in states:
-        if len(bad := np.flatnonzero(state * ~blank)):
-            raise frame.refusal_for(int(state[bad[0]]), bad[state[bad] == state[bad[0]]], role)
+        frame.require_present(state * ~blank, np.arange(frame.height), role)
     rows = np.flatnonzero(frame.passes_filters & ~blank)
     if not len(rows):
         cause = "every row has a blank that is needed" if blank.any() else "no row passes its filters"
         remedy = " ".join(frame.absent_levels(*call.filters)) or "Check the `where` lines, the keys and the data."
         raise refusal(Code.NO_ROWS, f"the cohort `{call.name}` is empty: {cause}", remedy, place=frame.base.sheet.file)
     weights = frame.value(call.weights).data[rows]
-    signs = frame.scaled(call.weights, rows).integers if exact else weights
+    signs = frame.scaled(call.weights, rows).integers.array if exact else weights
     frame.require(
         signs >= 0, rows, [call.weights], f"the weight `{show(call.weights)}` is negative", "Use weights of 0 or more."
     )

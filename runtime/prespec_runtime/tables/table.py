@@ -1,10 +1,12 @@
 """Carry out a `read_table` call: find the declared columns, spread, convert, and put the rows in key order."""
 
 import datetime
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 from gmpy2 import mpq
@@ -14,6 +16,7 @@ from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you
 from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Indices
+from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results import InputFile
 from prespec_runtime.tables import cells
 from prespec_runtime.tables.delimited import SEPARATORS, Sheet, read_sheet
@@ -73,13 +76,24 @@ class Table:
         """A numeric column exactly as it is written, with 0 for a blank: scaled if its cells are short, else rationals."""
         floats = self.values[name].fill_null(0).to_numpy()
         if self.sources[name].spec.type in ("flag", "date"):
-            return exact.Scaled(floats.astype(np.int64), 1)
+            return exact.Scaled(Ints(floats.astype(np.int64)), 1)
         column = self.text([name])[name]
         text = cells.digits(column, self.notation)
         short = not ((text.str.len_bytes() > 15) | text.str.contains("[eE][+-]?[0-9]{3}")).any()
         if short and (scaled := exact.from_short_decimals(floats)):
             return scaled
         return np.array([mpq(*value.as_integer_ratio()) for value in cells.exact_decimals(column, text)], dtype=object)
+
+    def digest(self) -> str:
+        """Of the declared columns' values, in key order: the same however the file was saved."""
+        digest = hashlib.sha256()
+        for name, values in sorted(self.values.items()):
+            digest.update(msgspec.json.encode([name, len(values)]))
+            if values.dtype == pl.String:
+                digest.update(msgspec.json.encode(values.to_list()))
+            else:
+                digest.update((values.fill_null(np.inf).to_numpy() + 0.0).astype("<f8", copy=False).data)
+        return digest.hexdigest()
 
     def describe(self) -> InputFile:
         call, sheet = self.call, self.sheet
@@ -89,7 +103,7 @@ class Table:
         )
         if call.spread:
             reading += f", with {call.spread.value} spread by {call.spread.by}"
-        return InputFile(call.name, sheet.file, sheet.sha256, len(sheet.lines), reading, call.statements)
+        return InputFile(call.name, sheet.file, sheet.sha256, self.digest(), len(sheet.lines), reading, call.statements)
 
 
 def gather(values: pl.Series, rows: Indices | None) -> pl.Series:

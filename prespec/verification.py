@@ -1,0 +1,170 @@
+"""Check a folder of output against the spec and the data.
+
+The study is run again, with the stored proofs in place of a search for new ones. So the problems come from the spec
+and the data, and only the checker reads the certificate.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from prespec.files import OUTPUTS
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
+from prespec_compiler.plan import Plan
+from prespec_reports.html import render_html
+from prespec_runtime.checker.bounds import Rejected
+from prespec_runtime.checker.certificate import Certificate
+from prespec_runtime.executor import execute
+from prespec_runtime.job import Context
+from prespec_runtime.results import Provenance, Results
+
+TOLERANCE = 1e-6
+_EXACT_KEYS = {"lower", "upper", "regret", "half_width"}
+_ABOUT_THE_FILE = ("file", "sha256", "reading")
+_REMEDIES = {
+    Code.CHANGED_SPEC: "Verify against the spec that was run, or run the study again.",
+    Code.CHANGED_DATA: "Verify against the data that were used, or run the study again.",
+    Code.OTHER_VERSION: "Verify with that version of prespec, or run the study again.",
+    Code.ALTERED_OUTPUT: "Do not rely on this folder. Run the study again.",
+}
+_CAUSES = {
+    Code.CHANGED_SPEC: "the spec has changed",
+    Code.CHANGED_DATA: "the data have changed",
+    Code.OTHER_VERSION: "the output is from another version",
+    Code.ALTERED_OUTPUT: "the output was altered",
+}
+
+
+class _Mismatch(Exception):
+    """Something does not agree; `verify` works out why."""
+
+
+def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], folder: Path) -> list[str]:
+    def failure(code: Code, detail: str) -> VerificationError:
+        return VerificationError(
+            Diagnostic(code, f"{_CAUSES[code]}: {detail}", remedy=_REMEDIES[code], place=str(folder))
+        )
+
+    try:
+        certificate_bytes, results_bytes, report = ((folder / name).read_bytes() for name in OUTPUTS)
+        written = json.loads(results_bytes, object_pairs_hook=_without_repeats)
+        made_by, written_format = str(written["provenance"]["prespec"]), str(written["format"])
+    except OSError as error:
+        raise failure(Code.ALTERED_OUTPUT, f"cannot read {Path(error.filename).name}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise failure(Code.ALTERED_OUTPUT, "results.json is not a file of results") from None
+    context = Context(home, files, verifying=True)
+    stored: Results | None = None
+    try:
+        stored = _decoded(results_bytes, Results, "results.json")
+        certificate = _decoded(certificate_bytes, Certificate, "certificate.json")
+        if stored.provenance.plan_sha256 != certificate.plan_sha256:
+            raise _Mismatch("results.json and certificate.json are of different plans")
+        if stored.provenance.plan_sha256 != now.plan_sha256:
+            if made_by == now.prespec:
+                raise failure(Code.CHANGED_SPEC, "its plan is not the one that was run")
+            raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
+        context.proofs.update(certificate.analyses)
+        fresh = _run_again(plan, context, stored.provenance)
+        if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
+            raise _Mismatch(f"in results.json, {difference}")
+        if report.replace(b"\r\n", b"\n") != render_html(stored).encode().replace(b"\r\n", b"\n"):
+            raise _Mismatch("report.html does not say what results.json says")
+    except _Mismatch as mismatch:
+        if stored and (changed := _changed_tables(stored, context, mismatch)):
+            raise failure(Code.CHANGED_DATA, changed) from None
+        if made_by != now.prespec or written_format != "prespec-results/1":
+            versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
+            raise failure(Code.OTHER_VERSION, f"{versions}; {mismatch}") from None
+        raise failure(Code.ALTERED_OUTPUT, str(mismatch)) from None
+    return _what_was_checked(stored, fresh, certificate, now)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Two readers of a repeated key could see two values."""
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError
+    return record
+
+
+def _decoded(data: bytes, kind: Any, name: str) -> Any:
+    try:
+        return msgspec.json.decode(data, type=kind, strict=kind is Certificate)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise _Mismatch(f"{name} is not in its format ({error})") from None
+
+
+def _run_again(plan: Plan, context: Context, provenance: Provenance) -> Results:
+    try:
+        return execute(plan, context, provenance)
+    except Rejected as rejection:
+        raise _Mismatch(f"certificate.json is rejected: {rejection}") from None
+    except PrespecError as error:
+        if error.diagnostics[0].code == Code.FILE and "cannot read" in error.diagnostics[0].message:
+            raise
+        first = error.diagnostics[0]
+        raise _Mismatch(f"the study no longer runs ({first.place}: {first.message})") from error
+
+
+def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch) -> str:
+    """The files that differ in their values or, beyond a float's digits, might."""
+    pairs = list(zip(stored.inputs, context.inputs, strict=False))
+    if changed := [
+        now.file for then, now in pairs if then.sha256 != now.sha256 and then.values_sha256 != now.values_sha256
+    ]:
+        return f"{listing(changed)} no longer holds the values that were used"
+    return str(mismatch) if isinstance(mismatch.__cause__, PrespecError) else ""
+
+
+def _as_stored(fresh: Results, stored: Results) -> Any:
+    """The fresh results as JSON. A file may have been renamed or saved again, as long as its values are the same."""
+    record = json.loads(fresh.to_json())
+    for now, then in zip(record["inputs"], stored.inputs, strict=False):
+        now |= {key: getattr(then, key) for key in (_ABOUT_THE_FILE if now["sha256"] != then.sha256 else ("file",))}
+    return record
+
+
+def _differences(written: Any, fresh: Any, path: str, scale: float, *, exact: bool) -> Iterator[str]:
+    """A float may be off by the tolerance, relative to itself or to its analysis's half-width. An exact bound may not."""
+    if isinstance(written, dict) and isinstance(fresh, dict) and written.keys() == fresh.keys():
+        exact = (
+            exact
+            or fresh.get("grade") == "exact"
+            or fresh.get("exact_upper") is not None
+            or fresh.get("rests_on") is not None
+        )
+        for key in ("half_width", "upper"):
+            if isinstance(fresh.get(key), float) and isinstance(fresh.get("lower", 0.0), float):
+                scale = abs(fresh[key] - fresh.get("lower", 0.0))
+        for key in fresh:
+            yield from _differences(written[key], fresh[key], f"{path}.{key}", scale, exact=exact)
+    elif isinstance(written, list) and isinstance(fresh, list) and len(written) == len(fresh):
+        for index, (one, other) in enumerate(zip(written, fresh, strict=True)):
+            yield from _differences(one, other, f"{path}.{index}", scale, exact=exact)
+    elif isinstance(written, dict | list) or isinstance(fresh, dict | list):
+        yield f"`{path[1:] or 'the top level'}` has other entries than it should"
+    elif written != fresh or isinstance(written, bool) != isinstance(fresh, bool):
+        loose = isinstance(written, float) and isinstance(fresh, float)
+        loose &= not (exact and path.rpartition(".")[2].rpartition("_")[2] in _EXACT_KEYS)
+        if not (loose and math.isclose(written, fresh, rel_tol=TOLERANCE, abs_tol=TOLERANCE * scale)):
+            yield f"`{path[1:]}` is {str(written)[:80]}, and should be {str(fresh)[:80]}"
+
+
+def _what_was_checked(stored: Results, fresh: Results, certificate: Certificate, now: Provenance) -> list[str]:
+    goals = sum(
+        len(proof.goals) for one in certificate.analyses.values() for part in one.parts for proof in part.proofs
+    )
+    resaved = [new.file for old, new in zip(stored.inputs, fresh.inputs, strict=True) if old.sha256 != new.sha256]
+    return [
+        "The spec has the plan that was run"
+        + (", though the file's bytes differ." if stored.provenance.spec_sha256 != now.spec_sha256 else "."),
+        "The data have the values that were used"
+        + (f", though the bytes of {listing(resaved)} differ." if resaved else "."),
+        *([f"{counted(goals, 'proof')} in the certificate hold, in exact arithmetic."] if goals else []),
+        f"Every result was computed again: exact bounds are equal, and other numbers agree to {TOLERANCE}.",
+        "The report says what the results say.",
+    ]

@@ -1,0 +1,125 @@
+"""Exact bounds for each part of a comparison: the box's own, and those under the restrictions.
+
+With a stored certificate, no solver is imported: the same checker reads the stored proofs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.plan import Compare
+from prespec_runtime.arrays import Array, Floats
+from prespec_runtime.checker import certificate
+from prespec_runtime.checker.bounds import Rejected
+from prespec_runtime.checker.box import Bounds, Box, box_bounds
+from prespec_runtime.checker.check import Bracket, check, check_point
+from prespec_runtime.checker.goals import Goals
+from prespec_runtime.checker.integers import Ints
+from prespec_runtime.compare.assembly import Assembly, assemble
+from prespec_runtime.compare.rows import Row, rows_of
+from prespec_runtime.exact import quotients
+from prespec_runtime.job import Job, Part
+
+MAX_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Certified:
+    """Each bound lies between its inner and its outer value."""
+
+    box: Box
+    inner: Bounds
+    outer: Bounds
+    exposure: Array
+    differences: dict[tuple[int, ...], Bracket] = field(default_factory=dict)
+    narrowing: frozenset[int] = frozenset()
+
+    def witness(self, k: int, rival: int) -> Floats:
+        """The effects at which the inner value of the greatest R_k − R_rival is attained."""
+        box = self.box
+        corner = box.low.where(box.forecasts[k] > box.forecasts[rival], box.high)
+        effects = quotients(corner, Ints.of(box.denominator))
+        for source, (numerators, denominators) in self.differences[k, rival].witnesses if self.differences else ():
+            effects[source] = quotients(numerators, denominators * box.denominator)
+        return effects
+
+    def statements(self, k: int, rival: int) -> set[int]:
+        """Restrictions that are enough for the outer value of the greatest R_k − R_rival."""
+        return {*self.narrowing, *(self.differences[k, rival].statements if self.differences else ())}
+
+
+def over_box(box: Box) -> Certified:
+    bounds, exposure = box_bounds(box, box.unit)
+    return Certified(box, bounds, bounds, exposure)
+
+
+def under_restrictions(call: Compare, box: Box, job: Job) -> Iterator[Certified]:
+    rows = rows_of(call.restrictions, job.selection)
+    assembly = assemble(box, dict(enumerate(rows)))
+    parts = [] if assembly is None else [_weighted(assembly.box, part, len(box.low)) for part in job.parts]
+    if assembly is not None and assembly.problem is None:
+        yield from (replace(over_box(part), narrowing=frozenset(assembly.narrowing)) for part in parts)
+        return
+    if not job.context.verifying:
+        job.context.proofs[call.name] = _produce(call, box, rows, assembly, parts, job)
+    written = job.context.proofs.get(call.name)
+    if (
+        written is None
+        or assembly is None
+        or [part.group for part in written.parts] != [part.level for part in job.parts]
+    ):
+        raise Rejected(f"it has no proofs for `{call.name}` and each of its subgroups")
+    assert assembly.problem
+    check_point(assembly.problem, written.point)
+    for part, proved in zip(parts, written.parts, strict=True):
+        yield _checked(assembly, part, proved.proofs)
+
+
+def _weighted(box: Box, part: Part, units: int) -> Box:
+    """The restrictions bind the whole cohort. A subgroup changes only the weights."""
+    member = np.zeros(len(box.low), bool)
+    member[:units][part.members] = True
+    return replace(box, weights=box.weights.where(member, 0))
+
+
+def _produce(
+    call: Compare, box: Box, rows: list[list[Row]], assembly: Assembly | None, parts: list[Box], job: Job
+) -> certificate.Analysis:
+    from prespec_runtime.compare.conflicts import explain
+    from prespec_runtime.solver.feasibility import find_point
+    from prespec_runtime.solver.proofs import prove
+
+    place = job.selection.frame.base.sheet.file
+    problem = assembly and assembly.problem
+    every = [Goals(problem, part) for part in parts] if problem else []
+    models = len(box.forecasts)
+    if (
+        cells := sum(goals.problem.sizes[goals.components].sum() for goals in every) * models * (models + 1)
+    ) > MAX_CELLS:
+        message = f"the certificate of `{call.name}` would hold {cells:,} effects, and the limit is {MAX_CELLS:,}"
+        raise refusal(Code.LIMIT, message, "Compare fewer models or subgroups.", place=place)
+    point = find_point(problem) if problem else "empty"
+    if isinstance(point, str):
+        raise explain(call.name, [restriction.name for restriction in call.restrictions], box, rows, place)
+    with job.context.progress(call.name, len(every)) as advance:
+        proofs = [prove(goals, point, advance) for goals in every]
+    written = [certificate.Part(part.level, found) for part, found in zip(job.parts, proofs, strict=True)]
+    return certificate.Analysis(certificate.write_vector(point), written)
+
+
+def _checked(assembly: Assembly, box: Box, proofs: list[certificate.Proof]) -> Certified:
+    assert assembly.problem
+    brackets, unit = check(Goals(assembly.problem, box), proofs), box.unit
+    free, exposure = box_bounds(box.among(assembly.free), unit)
+
+    def with_free_units(side: str) -> Bounds:
+        bounds = Bounds(*(table.copy() for table in free))
+        for kind, sign in (("least", -1), ("greatest", 1), ("difference", 1)):
+            for goal, bracket in brackets[kind].items():  # type: ignore[index]
+                getattr(bounds, kind)[goal] += sign * getattr(bracket, side) * unit
+        return bounds
+
+    inner, outer = with_free_units("inner"), with_free_units("outer")
+    return Certified(box, inner, outer, exposure, brackets["difference"], frozenset(assembly.narrowing))

@@ -1,0 +1,1 @@
+"""Looks for proofs. Nothing here is trusted: a fault can lose a bound's sharpness, never its truth."""
