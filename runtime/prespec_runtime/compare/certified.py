@@ -112,7 +112,7 @@ def _produce(
 def _checked(assembly: Assembly, box: Box, proofs: list[certificate.Proof]) -> Certified:
     assert assembly.problem
     brackets, unit = check(Goals(assembly.problem, box), proofs), box.unit
-    free, exposure = box_bounds(box.among(assembly.free), unit)
+    free, _ = box_bounds(box.among(assembly.free), unit)
 
     def with_free_units(side: str) -> Bounds:
         bounds = Bounds(*(table.copy() for table in free))
@@ -122,4 +122,7 @@ def _checked(assembly: Assembly, box: Box, proofs: list[certificate.Proof]) -> C
         return bounds
 
     inner, outer = with_free_units("inner"), with_free_units("outer")
+    # Rounded multipliers can leave an outer value a hair outside the box's own.
+    own, exposure = box_bounds(box, unit)
+    outer = Bounds(np.maximum(outer.least, own.least), np.minimum(outer.greatest, own.greatest), np.minimum(outer.difference, own.difference))
     return Certified(box, inner, outer, exposure, brackets["difference"], frozenset(assembly.narrowing))

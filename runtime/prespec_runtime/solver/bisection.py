@@ -46,7 +46,7 @@ def relax(problem: Problem[Array], costs: Costs) -> Relaxed:
     excess = costs.quadratic * share * (1 - share) * (full - lean) ** 2
     shortfall = np.maximum(level - problem.ceiling, problem.floor - level - np.add.reduceat(room, first))
     y = multiplier(np.where(above > 0, above, below))
-    return Relaxed(x, y, np.maximum(excess, 0), np.where(shortfall > 1e-11, shortfall, 0))
+    return Relaxed(x, y, np.maximum(excess, 0), np.where(shortfall > 1e-11, np.inf, 0))
 
 
 def _best_points(problem: Problem[Array], costs: Costs) -> Callable[[Floats], Floats]:

@@ -9,11 +9,13 @@ from scipy import sparse
 
 from prespec_runtime.arrays import Array, sums_by
 from prespec_runtime.checker.problem import Phi, Problem, starts
-from prespec_runtime.solver.program import PENALTY, in_order, linearise, secants, thrift
+from prespec_runtime.solver.program import in_order, linearise, secants, thrift
 from prespec_runtime.solver.view import Costs, Relaxed
 
 cp: Any = cvxpy
-_SETTINGS = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "max_iter": 100}
+_PENALTY = 100
+"""Far below the simplex's: with a greater one, the interior-point method loses the multipliers' digits."""
+_SETTINGS = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10, "max_iter": 100}
 
 
 def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
@@ -55,7 +57,7 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
         distance = cp.multiply(np.sqrt(problem.coefficient[own]), x[problem.unit[own]] - problem.centre[own])
         duals.append((row, 1, cp.sum_squares(distance) <= problem.ceiling[row] + miss[row]))
     model = cp.Problem(
-        cp.Minimize(PENALTY * cp.sum(miss) - gain), constraints + [constraint for *_, constraint in duals]
+        cp.Minimize(_PENALTY * cp.sum(miss) - gain), constraints + [constraint for *_, constraint in duals]
     )
     with warnings.catch_warnings():
         # An inaccurate answer only loosens a bracket: the checker measures it.
@@ -71,4 +73,4 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
         y[at] += sign * np.reshape(constraint.dual_value, np.shape(at))
     excess = np.maximum(costs.quadratic * (chord.value - sag.value - x.value**2), 0) if convex else np.zeros(units)
     missed = miss.value[:rows] if elastic else np.zeros(rows)
-    return Relaxed(x.value, y[:rows], excess, sums_by(problem.row_component, np.where(missed > 1e-7, missed, 0)))
+    return Relaxed(x.value, y[:rows], excess, sums_by(problem.row_component, np.where(missed > 1e-9, _PENALTY * missed, 0)))

@@ -7,9 +7,10 @@ import numpy as np
 
 from prespec_runtime.arrays import Array, Floats, Indices, sums_by
 from prespec_runtime.checker.problem import Problem
-from prespec_runtime.solver.program import PENALTY, Program, in_order, linearise, secants, thrift
+from prespec_runtime.solver.program import Program, in_order, linearise, secants, thrift
 from prespec_runtime.solver.view import Costs, Relaxed
 
+_PENALTY = 1e5
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,
     "presolve": "off",
@@ -52,7 +53,7 @@ class Model:
             for sign, side in ((1.0, program.floor), (-1.0, program.ceiling)):
                 has = np.flatnonzero(np.isfinite(side)).astype(np.int32)
                 ones, own = np.ones(len(has)), np.arange(len(has), dtype=np.int32)
-                highs.addCols(len(has), PENALTY * ones, 0 * ones, np.inf * ones, len(has), own, has, sign * ones)
+                highs.addCols(len(has), _PENALTY * ones, 0 * ones, np.inf * ones, len(has), own, has, sign * ones)
         self._columns, self._rows = np.arange(columns, dtype=np.int32), rows
 
     def maximise(self, gains: Floats) -> Vertex:
@@ -77,5 +78,5 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
     excess = costs.at(problem.low) + sums_by(program.unit, slopes * z) - costs.at(x)
     levels = sums_by(program.row, program.value * z[program.column])
     missed = np.maximum(program.floor - levels, levels - program.ceiling)[: len(problem.phi)]
-    shortfall = sums_by(problem.row_component, np.where(missed > 1e-8, missed, 0)) + (0 if found.optimal else np.nan)
+    shortfall = sums_by(problem.row_component, np.where(missed > 1e-8, _PENALTY * missed, 0)) + (0 if found.optimal else np.nan)
     return Relaxed(x, found.y[: len(problem.phi)], np.maximum(excess, 0), shortfall)

@@ -58,7 +58,7 @@ def relax_convex(problem: Problem[Array], costs: Costs) -> Relaxed:
     y = np.where(spent.binds, ratio[spent.critical], 0)
     # Where the row cannot be met, a large multiplier takes the bound below any value of the objective.
     push = 4 * problem.sizes / np.maximum(shortfall, 1e-11) * np.where(problem.ceiling < base, 1, -1)
-    return Relaxed(x, y + np.where(shortfall > 0, push, 0), costs.quadratic * (x - low) * (high - x), shortfall)
+    return Relaxed(x, y + np.where(shortfall > 0, push, 0), costs.quadratic * (x - low) * (high - x), np.abs(push) * shortfall)
 
 
 def fill(sizes: Indices, room: Array, need: Array) -> tuple[Array, Array]:

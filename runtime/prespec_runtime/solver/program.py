@@ -12,9 +12,6 @@ from prespec_runtime.arrays import Array, Floats, Indices, sums_by
 from prespec_runtime.checker.problem import Phi, Problem, crossings, starts
 from prespec_runtime.solver.view import Costs
 
-PENALTY = 1e5
-"""The price of missing a row, where a node may be empty. It caps the multipliers, which then show that it is."""
-
 
 class Program(NamedTuple):
     """0 ≤ z ≤ length and floor ≤ Az ≤ ceiling. A's entries are in the order of their rows."""

@@ -15,7 +15,6 @@ from prespec_runtime.checker.bounds import Fractions
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.checker.problem import Objective, Phi, Problem, runs, starts
 from prespec_runtime.solver import methods
-from prespec_runtime.solver.program import PENALTY
 from prespec_runtime.solver.view import Relaxed, View, grown, multipliers, replaced
 
 AT_CENTRE = 1e-7
@@ -124,7 +123,7 @@ class Search:
         relaxed = methods.relax(problem, costs, elastic=not (at_root and self.found.all()))
         component, usable = problem.unit_component, (relaxed.shortfall == 0) & ~empty
         value = sums_by(component, costs.at(relaxed.x))
-        bound = value + sums_by(component, relaxed.excess) - PENALTY * relaxed.shortfall
+        bound = value + sums_by(component, relaxed.excess) - relaxed.shortfall
         unit = _greatest(relaxed.excess, problem.sizes)
         margin = 0.05 * (problem.high[unit] - problem.low[unit])
         point = np.clip(relaxed.x[unit], problem.low[unit] + margin, problem.high[unit] - margin)

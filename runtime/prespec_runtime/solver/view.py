@@ -39,7 +39,11 @@ class Relaxed(NamedTuple):
     y: Floats
     excess: Floats
     shortfall: Floats
-    """For each component, how far x is from meeting the rows; NaN if the solver failed."""
+    """What each component pays for missing its rows, or NaN if the solver failed.
+
+    A node may be empty, so its rows are elastic: they can be missed at a price. That caps the multipliers, which then
+    take an empty node's bound far down.
+    """
 
 
 class Solution(NamedTuple):
