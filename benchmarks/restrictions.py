@@ -69,7 +69,7 @@ def main(folder: Path, families: list[str]) -> int:
     for family in families or FAMILIES:
         run = [*PRESPEC, "run", spec := draw(folder, rng, family, 1000, 20)]
         rivals = [] if "count" in family else [peer("plain_cvxpy.py", folder / "units.csv", family)]
-        ours, *theirs = side_by_side(run, *rivals, rounds=1 if family in FASTER else 1)
+        ours, *theirs = side_by_side(run, *rivals, rounds=3 if family in FASTER else 1)
         check, (difference, risk) = once([*PRESPEC, "verify", spec, folder / "study-report"]), gaps(folder)
         size = (folder / "study-report/certificate.json").stat().st_size / 1e6
         ratio = theirs[0].seconds / ours.seconds if theirs else None

@@ -12,7 +12,9 @@ from prespec_runtime.checker.integers import Ints
 from prespec_runtime.checker.problem import Objective, Phi, Problem, refined, starts
 from prespec_runtime.solver import methods
 from prespec_runtime.solver.search import AT_CENTRE
-from prespec_runtime.solver.view import replaced
+from prespec_runtime.solver.view import bits, grown, replaced, shrunk
+
+_SLOPE_BITS = 14
 
 Attempt = Callable[[Problem[Ints], Objective, Ints, int, Fractions], tuple[Fractions, Mask]]
 
@@ -89,5 +91,8 @@ def _best_vertex(
         narrowed, scale, reach = refined(narrowed, grid), grid, width // 2**halvings + 1
         near = near.at_least(narrowed.low).at_most(narrowed.high)
         narrowed = replace(narrowed, low=narrowed.low.at_least(near - reach), high=narrowed.high.at_most(near + reach))
+        # At an optimum many slopes are nearly 0. Their noise would cost the exact simplex a pivot each.
+        size = bits(abs(slope).maxima(starts(problem.sizes)))[problem.unit_component]
+        slope = grown(shrunk(slope, size), np.full(len(size), _SLOPE_BITS))
     solution = methods.vertices(narrowed, Objective(None, slope))
     return _tested(problem, Fractions(solution.x.numerators, solution.x.denominators * scale))
