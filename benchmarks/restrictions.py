@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+
 from harness import PRESPEC, Targets, fresh_seed, once, peer, side_by_side
 
 LINES = {
@@ -47,7 +48,13 @@ def draw(folder: Path, rng: np.random.Generator, family: str, units: int, models
     x, group, weights = rng.permutation(units) / 100, np.arange(units) // 10, rng.integers(1, 100, units)
     truth = 3 + 2 * (x - x.mean()) / x.std()
     columns = {f"f{k:02}": truth + rng.normal(0, 1 + k / 10, units) for k in range(models)}
-    columns |= {"g": group, "w": weights, "x": x, "c": truth + rng.normal(0, 0.2, units), "s": rng.uniform(0.5, 1.5, units)}
+    columns |= {
+        "g": group,
+        "w": weights,
+        "x": x,
+        "c": truth + rng.normal(0, 0.2, units),
+        "s": rng.uniform(0.5, 1.5, units),
+    }
     columns |= {"level": (np.bincount(group, weights * truth) / np.bincount(group, weights))[group]}
     columns |= {"low": truth - rng.uniform(0.5, 2, units), "high": truth + rng.uniform(0.5, 2, units)}
     pl.DataFrame({"unit": np.arange(units), **columns}).write_csv(folder / "units.csv", float_precision=digits)
@@ -60,7 +67,12 @@ def gaps(folder: Path) -> tuple[float, float]:
     """The widest relative gaps: of a difference's end, against its interval's width, and of a greatest risk."""
     found = json.loads((folder / "study-report/results.json").read_text())["analyses"]["a"]
     pairs = [pair for rivals in found["pairs"].values() for pair in rivals.values()]
-    loose = [(p[end] - p[f"attained_{end}"]) / (p["upper"] - p["lower"]) for p in pairs for end in ("lower", "upper") if not p[f"exact_{end}"]]
+    loose = [
+        (p[end] - p[f"attained_{end}"]) / (p["upper"] - p["lower"])
+        for p in pairs
+        for end in ("lower", "upper")
+        if not p[f"exact_{end}"]
+    ]
     return max(map(abs, loose), default=0), max(1 - m["attained_upper"] / m["upper"] for m in found["models"].values())
 
 
@@ -76,11 +88,20 @@ def main(folder: Path, families: list[str]) -> int:
         met = [ratio >= FASTER[family]] if family in FASTER else []
         met += [risk <= 1e-6] if family in CLOSES else []
         against = f"cvxpy {theirs[0].seconds:.1f} s, {ratio:.1f}x" if theirs else ""
-        cells = family, ours, against, f"verify {check.seconds:.1f} s", f"{size:.0f} MB", f"gaps {difference:.0e}, {risk:.0e}"
+        cells = (
+            family,
+            ours,
+            against,
+            f"verify {check.seconds:.1f} s",
+            f"{size:.0f} MB",
+            f"gaps {difference:.0e}, {risk:.0e}",
+        )
         targets.row(*cells, met=all(met) if met else None)
     for family in () if families else FASTER:
         ours = once([*PRESPEC, "run", draw(folder, rng, family, 20_000, 5)])
-        targets.row(f"{family}, 20,000 x 5", ours, "gaps {:.0e}, {:.0e}".format(*gaps(folder)), met=ours.megabytes < 2000)
+        targets.row(
+            f"{family}, 20,000 x 5", ours, "gaps {:.0e}, {:.0e}".format(*gaps(folder)), met=ours.megabytes < 2000
+        )
     return targets.missed
 
 

@@ -23,7 +23,7 @@ from prespec_runtime.job import Context
 from prespec_runtime.results import Provenance, Results
 
 TOLERANCE = 1e-6
-_EXACT_KEYS = {"lower", "upper", "regret", "half_width"}
+_EXACT_KEYS = {"lower", "upper", "regret"}
 _ABOUT_THE_FILE = ("file", "sha256", "reading")
 _REMEDIES = {
     Code.CHANGED_SPEC: "Verify against the spec that was run, or run the study again.",

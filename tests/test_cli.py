@@ -29,6 +29,8 @@ def test_the_example_shows_a_win_an_undecided_pair_and_dominance(spec):
         results["claims"][name]["verdict"] for name in ("blp_beats_upp", "blp_beats_logit", "blp_dominates_upp")
     ]
     assert verdicts == ["supported", "undecided", "supported"]
+    shape = results["analyses"]["shape"]["pairs"]["logit"]["blp"]
+    assert shape["box_lower"] < 0 < shape["lower"] and shape["rests_on"] == ["concentration", "gradual"]
     models = results["analyses"]["ranges"]["models"]
     assert models["upp"]["lower"] < models["blp"]["upper"]
     assert "simulated" in (spec.parent / "mergers-report" / "report.html").read_text(encoding="utf-8")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from decimal import ROUND_CEILING
 
 from prespec_compiler.diagnostics import counted, listing
 from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, Table, table
 from prespec_reports.figures import Bar, Forest, forest
-from prespec_runtime.results import ClaimResult, CompareFinding, Pair
+from prespec_runtime.results import Bounded, ClaimResult, CompareFinding, Pair
 
 MOST_PAIRS_DRAWN = 28
 
@@ -17,6 +18,7 @@ _METHODS = {
     "bonferroni": "the normal distribution, with Bonferroni's correction over the pairs",
     "banerjee": "Banerjee's bound, which scales each standard error by its own t quantile, corrected over the pairs",
 }
+_PALE = " The pale band is what the box allows without the restrictions."
 _AXIS = "Risk of the first model less that of the second"
 
 
@@ -49,6 +51,8 @@ def claim_words(result: ClaimResult, finding: CompareFinding) -> tuple[str, str]
     evidence = f"The risk of {first} less that of {rival} lies between {low} and {high}, {wording.sureness(finding)}."
     if result.breakdown is not None and 0 < result.breakdown < math.inf:
         evidence += f" The verdict survives any bias of less than {numbers.at_least(result.breakdown)} in each unit."
+    if finding.restrictions and result.rests_on is not None:
+        evidence += f" The verdict rests on {_support(result.rests_on)}."
     return says, evidence
 
 
@@ -73,17 +77,26 @@ def blocks(finding: CompareFinding, claims: list[ClaimResult]) -> list[Block]:
         out.append(_bias_figure(finding, robust))
     out.append(_models_table(finding))
     if finding.pairs:
-        pairs = _pairs_table(list(_pairs(finding)))
+        pairs = _pairs_table(finding, list(_pairs(finding)))
         out.append(
             pairs if len(pairs.rows) <= MOST_PAIRS_DRAWN else Section(f"All {len(pairs.rows):,} pairs", [pairs], True)
         )
         out.append(Paragraph(_choice(finding)))
+    if open_pairs := [entry for entry in shown if entry[2].witnesses and entry[2].lower < entry[2].upper]:
+        out.append(_witness_table(open_pairs))
     if finding.groups:
         out.append(_subgroups(finding, claims))
     return out
 
 
 def method(finding: CompareFinding) -> str:
+    if finding.restrictions:
+        return (
+            "Each unit's true effect lies in an interval, and the effects together meet the restrictions. Each bound "
+            "is bracketed: from inside by effects that meet every restriction exactly, and from outside by Lagrange "
+            "multipliers, with a branch tree where the problem is not convex. Solvers only proposed these. A separate "
+            "checker evaluated them in exact arithmetic, and the verdicts use its outer values alone."
+        )
     if finding.error_rate is None:
         return (
             "Each unit's true effect is known only to lie in an interval. The least and greatest risks, and both ends "
@@ -107,6 +120,10 @@ def checks(finding: CompareFinding) -> list[str]:
     return [
         "Forecasts, weights, filters and subgroups come only from columns declared frozen, and none uses the answer.",
         "Every model was scored on the same units, with the same weights and the same benchmark.",
+        *(
+            ["Some effects meet all the restrictions at once, and every bound passed the exact checker."]
+            * bool(finding.restrictions)
+        ),
     ]
 
 
@@ -129,13 +146,63 @@ def _no_winner(pair: Pair) -> str:
 
 def _pair_bar(label: str, pair: Pair) -> Bar:
     note = f"{pair.better} is better" if pair.better else _no_winner(pair)
-    return Bar(label, pair.lower, pair.upper, pair.estimate, numbers.bounds(pair), note, pair.better is not None)
+    return Bar(
+        label, pair.lower, pair.upper, pair.estimate, numbers.bounds(pair), note, pair.better is not None, _box(pair)
+    )
+
+
+def _box(of: Bounded) -> tuple[float, float] | None:
+    return None if of.box_lower is None or of.box_upper is None else (of.box_lower, of.box_upper)
+
+
+def _box_text(of: Bounded) -> str:
+    return numbers.interval(*ends) if (ends := _box(of)) else ""
+
+
+def _sharpness(of: Bounded, finding: CompareFinding) -> str:
+    """How far the printed bounds could be from the best possible ones."""
+    if not finding.restrictions or of.attained_lower is None or of.attained_upper is None:
+        return ""
+    slack = max(of.attained_lower - of.lower, of.upper - of.attained_upper)
+    return "exact" if of.exact_lower and of.exact_upper else f"within {numbers.plain(slack, 1, ROUND_CEILING)}"
+
+
+def _support(restrictions: list[str]) -> str:
+    return f"the box and {wording.names(restrictions)}" if restrictions else "the box alone"
+
+
+def _witness_table(pairs: list[tuple[str, str, Pair]]) -> Table:
+    rows = [
+        [
+            f"{first} − {second}",
+            favoured,
+            f"{favoured} wins" if scenario.wins else "no win found",
+            numbers.plain(scenario.risks[first], 4),
+            numbers.plain(scenario.risks[second], 4),
+            numbers.plain(scenario.mean_effect),
+        ]
+        for first, second, pair in pairs
+        for favoured, scenario in (pair.witnesses or {}).items()
+    ]
+    columns = [
+        ("Pair", "t"),
+        ("Effects that favour", "t"),
+        ("Outcome", "t"),
+        ("First's risk", "n"),
+        ("Second's risk", "n"),
+    ]
+    caption = (
+        "Why a pair is undecided: two sets of effects that the assumptions both allow. "
+        "certificate.json has the effects of the units under a restriction; every other unit is at an end of its box."
+    )
+    return table(caption, [*columns, ("Mean effect", "n")], rows)
 
 
 def _pairs_figure(finding: CompareFinding, shown: list[tuple[str, str, Pair]]) -> Forest:
     caption = (
         f"The intervals hold together, {wording.sureness(finding)}. One that lies left of zero favours the first model."
     )
+    caption += _PALE * bool(finding.restrictions)
     if len(shown) < sum(map(len, finding.pairs.values())):
         caption += " Only the leading model's pairs and those in a claim are drawn."
     return forest("Differences in risk", caption, _AXIS, [_pair_bar(f"{a} − {b}", pair) for a, b, pair in shown])
@@ -151,6 +218,7 @@ def _risks_figure(finding: CompareFinding) -> Forest:
             numbers.bounds(model),
             "could be best" * (name in finding.best_set and bool(finding.pairs)),
             name in finding.best_set,
+            _box(model),
         )
         for name, model in finding.models.items()
     ]
@@ -159,7 +227,9 @@ def _risks_figure(finding: CompareFinding) -> Forest:
     )
     if any(model.risk is not None for model in finding.models.values()):
         caption = "A dot is the loss less the noise variance: unbiased, and so sometimes negative. " + caption
-    return forest("Risk of each model", caption, "Weighted mean squared error", bars)
+    return forest(
+        "Risk of each model", caption + _PALE * bool(finding.restrictions), "Weighted mean squared error", bars
+    )
 
 
 def _bias_figure(finding: CompareFinding, pairs: list[tuple[str, str, Pair]]) -> Forest:
@@ -188,6 +258,8 @@ def _models_table(finding: CompareFinding) -> Table:
             numbers.plain(model.loss, 4),
             numbers.plain(model.risk, 4),
             numbers.bounds(model),
+            _box_text(model),
+            _sharpness(model, finding),
             numbers.at_most(model.regret) if finding.pairs else "",
             ("yes" if name in finding.best_set else "no") if finding.pairs else "",
         ]
@@ -198,32 +270,44 @@ def _models_table(finding: CompareFinding) -> Table:
         ("Loss", "n"),
         ("Corrected risk", "n"),
         ("Risk", "n"),
+        ("Box alone", "n"),
+        ("Sharpness", "t"),
         (regret, "n"),
         ("Could be best", "t"),
     ]
     return table("Models. Regret is a model's risk less the lowest risk of all.", columns, rows)
 
 
-def _pairs_table(pairs: list[tuple[str, str, Pair]]) -> Table:
+def _pairs_table(finding: CompareFinding, pairs: list[tuple[str, str, Pair]]) -> Table:
     sharpened = any(pair.radius != pair.paper_radius for *_, pair in pairs)
     rows = [
         [
             f"{first} − {second}",
             numbers.plain(pair.estimate, 4),
             numbers.bounds(pair),
+            _box_text(pair),
+            _sharpness(pair, finding),
             pair.better or _no_winner(pair),
+            _support(pair.rests_on) if finding.restrictions and pair.rests_on is not None else "",
             numbers.at_least(pair.breakdown) if pair.breakdown else "",
             numbers.at_most(pair.radius),
             numbers.at_most(pair.paper_radius) if sharpened else "",
         ]
         for first, second, pair in pairs
     ]
-    columns = [("Pair", "t"), ("Estimate", "n"), ("Difference in risk", "n"), ("Better", "t"), ("Breakdown bias", "n")]
-    return table("Pairs.", [*columns, ("Noise radius", "n"), ("Union-bound radius", "n")], rows)
+    columns = [("Pair", "t"), ("Estimate", "n"), ("Difference in risk", "n"), ("Box alone", "n"), ("Sharpness", "t")]
+    columns += [
+        ("Better", "t"),
+        ("Rests on", "t"),
+        ("Breakdown bias", "n"),
+        ("Noise radius", "n"),
+        ("Union-bound radius", "n"),
+    ]
+    return table("Pairs.", columns, rows)
 
 
 def _choice(finding: CompareFinding) -> str:
-    least = numbers.at_most(finding.models[finding.minimax[0]].regret)
+    least = numbers.at_most(max(finding.models[name].regret for name in finding.minimax))
     if finding.selected is None:
         return f"To keep the worst regret least, choose {' or '.join(finding.minimax)}: it is then at most {least}."
     return (
@@ -258,7 +342,9 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
     for level, group in groups.items():
         shown = _pairs_to_show(group, claims)
         out.append(
-            Section(f"{finding.by}: {level}", [_models_table(group), *([_pairs_table(shown)] if shown else [])], True)
+            Section(
+                f"{finding.by}: {level}", [_models_table(group), *([_pairs_table(group, shown)] if shown else [])], True
+            )
         )
     return Section(f"Subgroups by {finding.by}", out)
 

@@ -70,7 +70,7 @@ def _place(number: Decimal, digits: int) -> int:
 def _rounded(number: Decimal, place: int, rounding: str) -> Decimal:
     if not number or not number.is_finite():
         return number.normalize()
-    place = min(place, number.adjusted() - 1) if number.adjusted() <= place else place
+    place = number.adjusted() - 1 if number.adjusted() <= place else place
     return number.quantize(Decimal(1).scaleb(place), rounding, Context(prec=2 * _PRECISION))
 
 

@@ -22,6 +22,11 @@ class Scaled(NamedTuple):
     def among(self, rows: Indices) -> "Scaled":
         return Scaled(self.integers[rows], self.denominator)
 
+    def in_lowest_terms(self) -> "Scaled":
+        """The scale then depends on the values alone, and not on how they were written."""
+        common = math.gcd(int(np.gcd.reduce(self.integers.array)), self.denominator)
+        return Scaled(self.integers // common, self.denominator // common)
+
     def rationals(self) -> Array:
         result: Array = self.integers.array.astype(object) * mpq(1, self.denominator)
         return result

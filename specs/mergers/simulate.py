@@ -19,7 +19,7 @@ for index in range(72):
             "revenue": round(random.lognormvariate(5.5, 0.4)),
             "hhi": hhi,
             "upp": round(1.3 * effect + random.gauss(1.2, 2.6), 1),
-            "logit": round(effect + random.gauss(0, 1.9), 1),
+            "logit": round(effect + random.gauss(0, 2.05), 1),
             "blp": round(effect + random.gauss(0, 1.3), 1),
         }
     )

@@ -36,7 +36,9 @@ def by_cvxpy(instance, objective):
             constraints.append(cp.sum_squares((tau - column["c"]) / column["s"]) <= float(instance.ellipsoid))
         with warnings.catch_warnings(action="ignore"):
             values.append(
-                cp.Problem(cp.Minimize(objective(tau, column["w"] / column["w"].sum(), column)), constraints).solve(solver=cp.CLARABEL)
+                cp.Problem(cp.Minimize(objective(tau, column["w"] / column["w"].sum(), column)), constraints).solve(
+                    solver=cp.CLARABEL
+                )
             )
     return min(values)
 
@@ -48,7 +50,9 @@ def test_bounds(tmp_path, seed, families):
     pair, model = found.pairs["a"]["b"], found.models["a"]
     least = by_cvxpy(instance, lambda tau, w, column: w @ cp.square(column["a"] - tau))
     assert (model.lower, model.attained_lower) == pytest.approx((least, least), abs=2e-6)
-    assert model.upper == pytest.approx(model.attained_upper, rel=1e-4 if instance.ellipsoid and families[1:] else 1e-6, abs=1e-9)
+    assert model.upper == pytest.approx(
+        model.attained_upper, rel=1e-4 if instance.ellipsoid and families[1:] else 1e-6, abs=1e-9
+    )
     if instance.ellipsoid is None:
         vertices = list(instance.vertices())
         differences = [instance.risk("a", point) - instance.risk("b", point) for point in vertices]

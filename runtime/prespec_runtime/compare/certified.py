@@ -124,5 +124,9 @@ def _checked(assembly: Assembly, box: Box, proofs: list[certificate.Proof]) -> C
     inner, outer = with_free_units("inner"), with_free_units("outer")
     # Rounded multipliers can leave an outer value a hair outside the box's own.
     own, exposure = box_bounds(box, unit)
-    outer = Bounds(np.maximum(outer.least, own.least), np.minimum(outer.greatest, own.greatest), np.minimum(outer.difference, own.difference))
+    outer = Bounds(
+        np.maximum(outer.least, own.least),
+        np.minimum(outer.greatest, own.greatest),
+        np.minimum(outer.difference, own.difference),
+    )
     return Certified(box, inner, outer, exposure, brackets["difference"], frozenset(assembly.narrowing))

@@ -73,4 +73,6 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
         y[at] += sign * np.reshape(constraint.dual_value, np.shape(at))
     excess = np.maximum(costs.quadratic * (chord.value - sag.value - x.value**2), 0) if convex else np.zeros(units)
     missed = miss.value[:rows] if elastic else np.zeros(rows)
-    return Relaxed(x.value, y[:rows], excess, sums_by(problem.row_component, np.where(missed > 1e-9, _PENALTY * missed, 0)))
+    return Relaxed(
+        x.value, y[:rows], excess, sums_by(problem.row_component, np.where(missed > 1e-9, _PENALTY * missed, 0))
+    )

@@ -78,5 +78,7 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
     excess = costs.at(problem.low) + sums_by(program.unit, slopes * z) - costs.at(x)
     levels = sums_by(program.row, program.value * z[program.column])
     missed = np.maximum(program.floor - levels, levels - program.ceiling)[: len(problem.phi)]
-    shortfall = sums_by(problem.row_component, np.where(missed > 1e-8, _PENALTY * missed, 0)) + (0 if found.optimal else np.nan)
+    shortfall = sums_by(problem.row_component, np.where(missed > 1e-8, _PENALTY * missed, 0)) + (
+        0 if found.optimal else np.nan
+    )
     return Relaxed(x, found.y[: len(problem.phi)], np.maximum(excess, 0), shortfall)

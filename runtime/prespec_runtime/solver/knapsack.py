@@ -41,7 +41,7 @@ def solve_exactly(problem: Problem[Ints], objective: Objective) -> Solution:
     taken = Ints(spent.taken)
     partly = (taken > 0) & (spent.taken < room)
     x = (start * price + stride * taken).where(partly, end.where(taken > 0, start))
-    y = Fractions(rate[spent.critical].where(spent.binds, 0), price[spent.critical].where(spent.binds, 1))
+    y = Fractions(rate[spent.critical].where(spent.side != 0, 0), price[spent.critical].where(spent.side != 0, 1))
     return Solution(Fractions(x, price.where(partly, 1)), y, spent.shortfall <= 0)
 
 
@@ -55,10 +55,13 @@ def relax_convex(problem: Problem[Array], costs: Costs) -> Relaxed:
     spent = _spend(problem, order, np.abs(a) * (high - low), ratio > 0, problem.floor - base, problem.ceiling - base)
     x = np.clip(start + spent.taken / a, low, high)
     shortfall = np.where(spent.shortfall > 1e-11, spent.shortfall, 0)
-    y = np.where(spent.binds, ratio[spent.critical], 0)
+    # Rounding can pick a neighbour of the critical unit, whose ratio may point at the other side.
+    y = spent.side * np.maximum(spent.side * ratio[spent.critical], 0)
     # Where the row cannot be met, a large multiplier takes the bound below any value of the objective.
     push = 4 * problem.sizes / np.maximum(shortfall, 1e-11) * np.where(problem.ceiling < base, 1, -1)
-    return Relaxed(x, y + np.where(shortfall > 0, push, 0), costs.quadratic * (x - low) * (high - x), np.abs(push) * shortfall)
+    return Relaxed(
+        x, y + np.where(shortfall > 0, push, 0), costs.quadratic * (x - low) * (high - x), np.abs(push) * shortfall
+    )
 
 
 def fill(sizes: Indices, room: Array, need: Array) -> tuple[Array, Array]:
@@ -71,7 +74,8 @@ def fill(sizes: Indices, room: Array, need: Array) -> tuple[Array, Array]:
 class _Spent(NamedTuple):
     taken: Array
     critical: Indices
-    binds: Mask
+    side: Indices
+    """1 where the ceiling binds, −1 where the floor does, and 0 where neither does."""
     shortfall: Array
 
 
@@ -87,7 +91,12 @@ def _spend(
     taken = np.empty_like(in_order)
     taken[order] = in_order
     critical = order[first + np.minimum(np.add.reduceat(passed, first), sizes - 1)]
-    return _Spent(taken, critical, need != want, np.maximum(-need, need - after[first + sizes - 1]))
+    return _Spent(
+        taken,
+        critical,
+        (need < want).astype(np.intp) - (need > want),
+        np.maximum(-need, need - after[first + sizes - 1]),
+    )
 
 
 def _best_point(objective: Objective, low: Ints, high: Ints, otherwise: Ints) -> Ints:

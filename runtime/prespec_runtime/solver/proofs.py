@@ -96,7 +96,7 @@ def _by_search(
     roots = (refined(tree.propagated(block), grid) if branching else block).tile(copies)
     search = Search(roots, objective.refined(grid), anchor._replace(numerators=anchor.numerators * grid))
     nodes, cells = methods.budget(roots, task.kind == "least")
-    search.run(methods.Budget(nodes, max(int(cells * share), 10 * len(roots.low) * (task.kind == "greatest"))))
+    search.run(methods.Budget(nodes, max(int(cells * share), 20 * len(roots.low) * (task.kind == "greatest"))))
     near, fine = search.view.point(search.best)
     witness, _ = settle(block.tile(copies) if branching else roots, objective, near, fine * grid, anchor)
     multipliers = search.multipliers(exact=task.kind == "difference" and Phi.SQUARE not in block.terms)

@@ -100,7 +100,7 @@ class Frame(Evaluator):
     def scaled(self, term: Term, rows: Indices) -> exact.Scaled:
         if isinstance(term, Column) and term.name not in self.lets:
             if isinstance(column := self._exactly(term.name), exact.Scaled):
-                return column.among(rows)
+                return column.among(rows).in_lowest_terms()
         elif not self.ancestors(term):
             return exact.from_rationals(self.value(term, exact=True).data[:1]).among(0 * rows)
         return exact.from_rationals(self.value(term, exact=True).data[rows])
