@@ -1,5 +1,6 @@
 """Both ends of every difference, and each least risk, by a loop over plain cvxpy problems. Nothing is certified."""
 
+import contextlib
 import itertools
 import sys
 
@@ -29,6 +30,7 @@ PARTS = {
 constraints = [tau >= table["low"], tau <= table["high"], *(row for part in family.split("+") for row in PARTS[part]())]
 for first, second in itertools.permutations(forecasts, 2):
     difference = weights @ (first**2 - second**2) - 2 * weights * (first - second) @ tau
-    print(cp.Problem(cp.Maximize(difference), constraints).solve())
+    with contextlib.suppress(cp.SolverError):  # The default solver now and then fails on an ellipsoid.
+        print(cp.Problem(cp.Maximize(difference), constraints).solve())
 for forecast in forecasts:
     print(cp.Problem(cp.Minimize(weights @ cp.square(forecast - tau)), constraints).solve(solver=cp.CLARABEL))

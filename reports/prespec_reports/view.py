@@ -163,7 +163,8 @@ def _provenance(results: Results) -> Section:
     rows = [[made.spec_file, made.spec_sha256], ["The compiled plan", made.plan_sha256]]
     rows += [[file.file, file.sha256] for file in results.inputs]
     text = (
-        f"Made by prespec {made.prespec}, with the seed {results.study.seed}. To check it, get the spec and the "
-        f"files above, and run prespec verify on {made.spec_file} and this report's folder. The plan's digest ignores comments, layout and order."
+        f"Made by prespec {made.prespec}, with the seed {results.study.seed}. To check it, get the spec and its files, "
+        f"and run prespec verify on {made.spec_file} and this report's folder. "
+        "The plan's digest ignores comments, layout and order."
     )
     return Section("Provenance", [Paragraph(text), table("Digests.", [("Of", "t"), ("SHA-256", "c")], rows)])

@@ -143,6 +143,9 @@ def test_the_greatest_risk_closes_on_long_decimals(tmp_path, line):
     rng = random.Random(2)
     columns = {"id": range(300), "g": [unit // 10 for unit in range(300)]}
     columns |= {name: [rng.uniform(0.1, 4) for _ in range(300)] for name in "xabw"}
-    blocks = study(f"restrict r: {line}", cohort="weights w", box="[x / 4, 2 + b / 2]")
+    blocks = study(f"restrict r: {line}", cohort="weights w", box="[low, 2 + low]").replace(
+        "key id", "key id\n low: number"
+    )
+    columns["low"] = [rng.uniform(0.1, 1.9) for _ in range(300)]
     for model in run(tmp_path, blocks, d=csv_text(**columns))["analyses"]["x"]["models"].values():
         assert model["attained_upper"] == pytest.approx(model["upper"], rel=1e-6)
