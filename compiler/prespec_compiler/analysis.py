@@ -7,7 +7,7 @@ from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, did_you_mean, listing
 from prespec_compiler.plan import Claim, Declared
-from prespec_compiler.terms import exact_text
+from prespec_compiler.terms import Term, exact_text, show
 
 
 class Shared(TypedDict):
@@ -29,16 +29,16 @@ def selection(body: Body, cohort: Cohort) -> list[Clause | None]:
     return [*(clause for clause in cohort.clauses if clause.form in ("where", "weights")), body.one("by")]
 
 
+def controls_of(body: Body) -> tuple[Term, ...]:
+    return tuple(sorted({term for clause in body.all("controls") for term in clause["expr"] or ()}, key=show))
+
+
 def shared_fields(name: str, body: Body, cohort: Cohort, unprotected: Iterable[str]) -> Shared:
     by, target = body.one("by"), body.one("target")
     body.limit(target, "h", lambda h: h > 0, "a positive number")
     return Shared(
         name=name,
-        statements=body.declared(
-            clause
-            for clause in body.clauses
-            if clause.keyword != "claim" and (clause.form != "forecasts" or clause.declared.because)
-        ),
+        statements=body.declared(filter(_is_worth_stating, body.clauses)),
         cohort=cohort.call.name,
         by=by.nodes["column"].name if by else None,
         target=exact_text(target["h"]) if target and target["h"] else None,
@@ -47,6 +47,12 @@ def shared_fields(name: str, body: Body, cohort: Cohort, unprotected: Iterable[s
         ),
         unprotected=tuple(sorted(unprotected)),
     )
+
+
+def _is_worth_stating(clause: Clause) -> bool:
+    """Claims stand by themselves. Spelling out a default, or splitting a list of models, does not change the plan."""
+    plain = clause.form == "forecasts" or clause.declared.text in ("folds 5", "repeats 10")
+    return clause.keyword != "claim" and (not plain or clause.declared.because is not None)
 
 
 def _claim(clause: Clause, body: Body, cohort: Cohort) -> Claim:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, get_args
 
 from prespec_compiler import literals, syntax_faults
 from prespec_compiler.diagnostics import Code, Label, listing
 from prespec_compiler.expressions import FUNCTIONS, Typed, Typer, names_in
 from prespec_compiler.findings import Findings
-from prespec_compiler.plan import ColumnSpec, Declared, Pair
+from prespec_compiler.plan import ColumnSpec, Declared, Learner, Pair
 from prespec_compiler.scope import Scope, Symbol
 from prespec_compiler.statements import FORMS, NOT_AVAILABLE, forms_in, slot_of
 from prespec_compiler.terms import AGGREGATES, TAU, Column, Term, exact_text, show, show_name, show_text
@@ -34,6 +34,10 @@ class Clause:
     @property
     def form(self) -> str:
         return self.statement.form
+
+    @property
+    def is_sound(self) -> bool:
+        return None not in self.values.values()
 
     @property
     def keyword(self) -> str:
@@ -86,6 +90,32 @@ class ArgumentReader:
         if node.name != TAU.name:
             self.findings.add(Code.RESTRICTION, "a restriction is about `tau`", Label(node.span), remedy="Write `tau`.")
         return self.name(node)
+
+    def estimate(self, node: syntax.Name) -> tuple[str, str]:
+        if node.name != "estimate":
+            self.findings.add(
+                Code.UNKNOWN_NAME, "this claim is about `estimate`", Label(node.span), remedy="Write `estimate`."
+            )
+        return self.name(node)
+
+    def learner(self, node: syntax.Name) -> tuple[str, str]:
+        if node.name not in get_args(Learner):
+            self.findings.unknown("learner", node, get_args(Learner))
+        return self.name(node)
+
+    def columns(self, node: syntax.Items) -> tuple[tuple[Column, ...], str] | None:
+        return _as_set(_each(self.column, node.items))
+
+    def controls(self, node: syntax.Items) -> tuple[tuple[Term, ...], str] | None:
+        return _as_set(_each(self._control, node.items))
+
+    def _control(self, node: Node) -> tuple[Term, str] | None:
+        symbol = self.typer.scope.symbols.get(node.name) if isinstance(node, syntax.Name) else None
+        if symbol and symbol.is_group and symbol.type != "date":
+            symbol.used = True
+            return Column(symbol.name), show_name(symbol.name)
+        typed = self.typer.infer(node)
+        return (typed.term, show(typed.term)) if typed and typed.type == "category" else self.number(node)
 
     def relation(self, node: Node) -> tuple[Term, str] | None:
         """A condition on `tau`, which may add over rows."""
@@ -171,6 +201,11 @@ def _each(read: Callable[[Any], tuple[Any, str] | None], nodes: Iterable[Node]) 
     results = [read(node) for node in nodes]
     good = [result for result in results if result]
     return (tuple(value for value, _ in good), ", ".join(text for _, text in good)) if good == results else None
+
+
+def _as_set(read: tuple[tuple[Any, ...], str] | None) -> tuple[tuple[Any, ...], str] | None:
+    terms = sorted(set(read[0]), key=show) if read else []
+    return (tuple(terms), ", ".join(map(show, terms))) if read else None
 
 
 class Body:

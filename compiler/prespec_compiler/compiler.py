@@ -10,6 +10,7 @@ from prespec_compiler.clauses import Body
 from prespec_compiler.cohorts import Cohort, lower_cohort, whole_table
 from prespec_compiler.compare import lower_compare
 from prespec_compiler.diagnostics import Code, Diagnostic, Label, listing
+from prespec_compiler.effect import lower_effect
 from prespec_compiler.findings import MAX_ERRORS, Findings, TooManyErrors
 from prespec_compiler.plan import AnyAnalysis, BuildCohort, Plan, Study
 from prespec_compiler.scope import Scope
@@ -22,7 +23,7 @@ from prespec_grammar.syntax import Broken, Name, Number, Spec, Statement
 
 MAX_SPEC_SIZE = 500_000
 
-LOWERINGS: dict[str, Callable[[str, Body, Cohort], AnyAnalysis]] = {"compare": lower_compare}
+LOWERINGS: dict[str, Callable[[str, Body, Cohort], AnyAnalysis]] = {"compare": lower_compare, "effect": lower_effect}
 
 
 class Compilation(NamedTuple):

@@ -44,6 +44,7 @@ class Code(StrEnum):
     VALUE = "E508"
     NO_ROWS = "E509"
     CONFLICT = "E510"
+    NOT_ESTIMABLE = "E511"
     CHANGED_SPEC = "E601"
     CHANGED_DATA = "E602"
     OTHER_VERSION = "E603"
@@ -51,6 +52,7 @@ class Code(StrEnum):
     NO_REASON = "A101"
     UNUSED = "A102"
     OPEN_COHORT = "A103"
+    TREND = "A104"
 
 
 class Label(Struct, frozen=True):

@@ -13,7 +13,9 @@ from msgspec import Struct
 
 from prespec_compiler.terms import Term
 
+MAX_FOLDS = 1000
 ColumnType = Literal["number", "percent", "flag", "category", "date"]
+Learner = Literal["ols", "ridge", "lasso", "forest", "boosting"]
 Pair = tuple[Term, Term]
 
 
@@ -192,7 +194,26 @@ class Compare(Analysis, frozen=True, tag="compare"):
         return self.noise is not None
 
 
-AnyAnalysis = Compare
+class Effect(Analysis, frozen=True, tag="effect"):
+    """`folds` is their number, or the column whose levels they are."""
+
+    outcome: Term
+    treatment: Term
+    controls: tuple[Term, ...]
+    block: str
+    block_weights: Term | None
+    absorb: tuple[str, ...]
+    drift: Literal["none", "additive", "arbitrary"]
+    environment: str | None
+    learner: Learner
+    folds: int | str
+    repeats: int
+    nuisance_error: tuple[str, str] | None
+    trends: tuple[str, ...]
+    """Controls that are numeric keys."""
+
+
+AnyAnalysis = Compare | Effect
 
 
 class Plan(Struct, frozen=True):

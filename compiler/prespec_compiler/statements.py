@@ -14,15 +14,16 @@ _PLACEHOLDERS = {
     "text": '"{}"',
     "texts": '"{}", ...',
     "names": "{}, ...",
-    "numbers": "{}, ...",
     "columns": "{}, ...",
     "tau": "tau",
+    "estimate": "estimate",
+    "controls": "{}, ...",
     "range": "[LOW, HIGH]",
     "limits": "[LOW, HIGH]",
 }
 
-ANALYSES = ("compare",)
-NOT_AVAILABLE = ("effect", "measure", "planning")
+ANALYSES = ("compare", "effect")
+NOT_AVAILABLE = ("measure", "planning")
 """Words of the language that this version refuses."""
 
 
@@ -60,6 +61,7 @@ _JOINT = (
 )
 _TOP, _STUDY, _DATA, _COHORT, _COMPARE = ("top",), ("study",), ("data",), ("cohort",), ("compare",)
 
+_EFFECT, _ESTIMATES = ("effect",), ("effect", "measure")
 _ROWS = "[ per {column:column}][ where {condition:condition}]"
 
 FORMS: dict[str, Form] = {
@@ -72,6 +74,9 @@ FORMS: dict[str, Form] = {
         "Every row of the first table, with each joined table's columns looked up by that table's key.",
     ),
     "compare": Form(_TOP, "compare {name:name} on {cohort:name}", "Frozen forecasts against a benchmark."),
+    "effect": Form(
+        _TOP, "effect {name:name} on {cohort:name}", "A slope, by double machine learning on independent blocks."
+    ),
     # study
     "authors": Form(_STUDY, "authors {name:texts}", "Who signs the plan."),
     "question": Form(_STUDY, "question {text:text}", "The question, which opens the report."),
@@ -244,21 +249,83 @@ FORMS: dict[str, Form] = {
         "No model has a lower risk than A.",
         repeats=True,
     ),
+    # effect
+    "outcome": Form(_EFFECT, "outcome {expr:number}", "What the treatment may change."),
+    "treatment": Form(
+        _EFFECT,
+        "treatment {expr:number}",
+        "The outcome is linear in the treatment, with one slope for all rows. Given the controls, nothing else that "
+        "moves the outcome is related to the treatment; only then is the slope a causal effect.",
+        assumption=True,
+    ),
+    "controls": Form(
+        _ESTIMATES,
+        "controls {expr:controls}",
+        "Numbers, groups of columns, or categories, which become indicators.",
+        repeats=True,
+    ),
+    "block": Form(
+        _EFFECT,
+        "block {column:column}",
+        "Blocks are independent of each other. Rows inside one may depend in any way.",
+        assumption=True,
+    ),
+    "block_weights_equal": Form(_EFFECT, "block_weights equal", "Every block counts the same."),
+    "block_weights": Form(
+        _EFFECT, "block_weights {expr:number}", "Each block's weight. By default it is the sum of its rows' weights."
+    ),
+    "absorb": Form(_EFFECT, "absorb {column:columns}", "Fixed effects, which are never penalised.", repeats=True),
+    "drift_none": Form(
+        _ESTIMATES,
+        "drift none",
+        "Nothing drifts: the same relations hold on all the rows that the result is about.",
+        assumption=True,
+    ),
+    "drift_additive": Form(
+        _EFFECT,
+        "drift additive across {column:column}",
+        "Between these environments, the way that the controls predict the treatment and the outcome differs by a shift.",
+        assumption=True,
+    ),
+    "drift_arbitrary": Form(
+        _EFFECT,
+        "drift arbitrary across {column:column}",
+        "The controls may predict the treatment and the outcome differently in each of these environments.",
+        assumption=True,
+    ),
+    "learner": Form(
+        _EFFECT,
+        "learner {name:learner}",
+        "This learner (ols, ridge, lasso, forest or boosting) predicts the treatment and the outcome so well that "
+        "the product of its two errors is small beside the standard error.",
+        assumption=True,
+    ),
+    "folds": Form(_EFFECT, "folds {n:constant}", "The number of folds of whole blocks. Default 5."),
+    "folds_by": Form(_EFFECT, "folds by {column:column}", "Each level is a fold."),
+    "repeats": Form(
+        _EFFECT, "repeats {n:constant}", "How often the folds are drawn. Default 10, or 1 with `folds by`."
+    ),
+    "nuisance_error": Form(
+        _EFFECT,
+        "nuisance_error {treatment:constant}, {outcome:constant}",
+        "For the sensitivity interval: the two predictions miss their true functions by no more than these, in root mean square.",
+        assumption=True,
+    ),
     "claim_above": Form(
-        ("effect", "measure"),
-        "claim {name:name}: {estimate:name} > {x:constant}[ for {subgroup:text}]",
+        _ESTIMATES,
+        "claim {name:name}: {estimate:estimate} > {x:constant}[ for {subgroup:text}]",
         "The true value is above X.",
         repeats=True,
     ),
     "claim_below": Form(
-        ("effect", "measure"),
-        "claim {name:name}: {estimate:name} < {x:constant}[ for {subgroup:text}]",
+        _ESTIMATES,
+        "claim {name:name}: {estimate:estimate} < {x:constant}[ for {subgroup:text}]",
         "The true value is below X.",
         repeats=True,
     ),
     "claim_within": Form(
-        ("effect", "measure"),
-        "claim {name:name}: {estimate:name} in {ends:limits}[ for {subgroup:text}]",
+        _ESTIMATES,
+        "claim {name:name}: {estimate:estimate} in {ends:limits}[ for {subgroup:text}]",
         "The true value is in this range.",
         repeats=True,
     ),

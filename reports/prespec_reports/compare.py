@@ -323,7 +323,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
     groups = finding.groups
     claimed = [set(result.claim.subjects) for result in claims]
     pairs = [entry[:2] for entry in _pairs(finding) if set(entry[:2]) in claimed or len(finding.models) == 2]
-    caption = "The subgroups' intervals hold together, so each is wider than it would be alone."
+    caption = wording.SUBGROUPS
     out: list[Block] = [
         forest(
             f"{a} − {b}, by {finding.by}",
@@ -334,7 +334,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
         for a, b in pairs[:4]
     ]
     rows = [
-        [level, f"{group.rows:,}", headline(group), numbers.at_most(group.half_width), _met(group.target_met)]
+        [level, f"{group.rows:,}", headline(group), numbers.at_most(group.half_width), wording.met(group)]
         for level, group in groups.items()
     ]
     columns = [(str(finding.by), "t"), ("Rows", "n"), ("Finding", "t"), ("Half-width", "n"), ("Target", "t")]
@@ -347,7 +347,3 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
             )
         )
     return Section(f"Subgroups by {finding.by}", out)
-
-
-def _met(met: bool | None) -> str:
-    return "" if met is None else "met" if met else "missed"

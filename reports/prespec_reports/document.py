@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from prespec_reports.figures import Forest
+from prespec_reports.figures import Forest, Plot
 
 Tone = Literal["plain", "lead", "warning", "aside"]
 
@@ -31,7 +31,7 @@ class Section(NamedTuple):
     folded: bool = False
 
 
-Block = Paragraph | Bullets | Table | Forest | Section
+Block = Paragraph | Bullets | Table | Forest | Plot | Section
 
 
 class Card(NamedTuple):

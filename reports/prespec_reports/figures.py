@@ -58,3 +58,24 @@ class Forest(NamedTuple):
 def forest(title: str, caption: str, label: str, bars: list[Bar], reference: float | None = 0.0) -> Forest:
     values = [value for bar in bars for value in (bar.lower, bar.upper, bar.point, *(bar.behind or ()))]
     return Forest(title, caption, axis(label, [*values, reference]), bars, reference)
+
+
+class Curve(NamedTuple):
+    label: str
+    points: list[tuple[float, float]]
+    dots: bool = False
+
+
+class Plot(NamedTuple):
+    """Curves are told apart by their dashes and by the legend, and not by colour alone."""
+
+    title: str
+    caption: str
+    x: Axis
+    y: Axis
+    curves: list[Curve]
+
+
+def plot(title: str, caption: str, x_label: str, y_label: str, curves: list[Curve]) -> Plot:
+    points = [point for curve in curves for point in curve.points]
+    return Plot(title, caption, axis(x_label, (x for x, _ in points)), axis(y_label, (y for _, y in points)), curves)

@@ -44,8 +44,18 @@ def ends(of: Bounded | ClaimResult) -> tuple[str, str]:
     return _spell(_rounded(low, place, ROUND_FLOOR)), _spell(_rounded(high, place, ROUND_CEILING))
 
 
+def between(lower: float, upper: float) -> tuple[str, str]:
+    return ends(Bounded(lower=lower, upper=upper))
+
+
+def beside(value: float, se: float) -> str:
+    """To the second digit of its standard error."""
+    number = Decimal(repr(value))
+    return _spell(_rounded(number, max(_place(Decimal(repr(se or value)), 2), _place(number, 12)), ROUND_HALF_EVEN))
+
+
 def interval(lower: float, upper: float) -> str:
-    return bounds(Bounded(lower=lower, upper=upper))
+    return " to ".join(between(lower, upper))
 
 
 def bounds(of: Bounded) -> str:

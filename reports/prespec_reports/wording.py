@@ -11,6 +11,11 @@ GRADES = {
     "finite-sample": "Finite-sample: if the assumptions hold, the stated confidence holds at this sample size.",
     "asymptotic": "Asymptotic: if the assumptions hold, the stated confidence is approached in large samples.",
 }
+SUBGROUPS = "The subgroups' intervals hold together, so each is wider than it would be alone."
+
+
+def met(finding: Finding) -> str:
+    return "" if finding.target_met is None else "met" if finding.target_met else "missed"
 
 
 def names(words: Sequence[str], most: int = 8) -> str:
@@ -26,6 +31,5 @@ def sureness(finding: Finding) -> str:
 def target(finding: Finding) -> str:
     if finding.target is None:
         return ""
-    outcome = "met" if finding.target_met else "missed"
     wanted = numbers.in_full(finding.target)
-    return f"The target half-width of {wanted} is {outcome}: the widest is {numbers.at_most(finding.half_width)}."
+    return f"The target half-width of {wanted} is {met(finding)}: it came to {numbers.at_most(finding.half_width)}."

@@ -29,3 +29,9 @@ def chi_square_below(tail: float, df: Floats) -> Floats:
 def generator(seed: int, *stream: int) -> "np.random.RandomState":
     """RandomState is the one generator whose draws numpy promises never to change."""
     return np.random.RandomState([seed >> 32, seed & 0xFFFFFFFF, *stream])
+
+
+def f_tail(statistic: float, df_between: int, df_within: int) -> float:
+    from scipy.special import fdtrc
+
+    return float(fdtrc(df_between, df_within, statistic))

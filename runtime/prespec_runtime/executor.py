@@ -95,7 +95,7 @@ def _analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims:
     whole.warnings += warnings + frame.absent_levels(
         *frame.call.filters, frame.call.weights, *(need.term for need in needs)
     )
-    whole.groups = {level: answer.finding for level, answer in zip(groups, answers[1:], strict=True)}
+    whole.groups = {level: cast(Any, answer.finding) for level, answer in zip(groups, answers[1:], strict=True)}
     return whole
 
 
@@ -113,12 +113,12 @@ def _subgroups(call: Analysis, selection: Selection) -> tuple[dict[str, tuple[In
     if call.by is None:
         return {}, []
     frame, kept = selection.frame, len(selection.rows)
-    codes, values = frame.levels(call.by, np.concatenate([selection.rows, selection.dropped]))
+    codes, values = frame.levels(Column(call.by), np.concatenate([selection.rows, selection.dropped]))
     if len(values) > MAX_SUBGROUPS:
         message = f"`by {call.by}` makes {len(values):,} subgroups, and the limit is {MAX_SUBGROUPS}"
         raise refusal(Code.LIMIT, message, "Make broader groups with `let`.", place=frame.base.sheet.file)
     groups, warnings = {}, []
-    for code, level in enumerate(frame.spell(call.by, values)):
+    for code, level in enumerate(frame.spell(Column(call.by), values)):
         members = np.flatnonzero(codes[:kept] == code)
         if selection.weights[members].any():
             groups[level] = members, selection.dropped[codes[kept:] == code]

@@ -1,12 +1,15 @@
 """What the executor hands to an analysis, and what it gets back."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from prespec_compiler.plan import Claim
+from msgspec.structs import replace
+
+from prespec_compiler.diagnostics import PrespecError
+from prespec_compiler.plan import Analysis, Claim
 from prespec_runtime.arrays import Indices
 from prespec_runtime.checker import certificate
 from prespec_runtime.results import AnyFinding, ClaimResult, InputFile
@@ -50,6 +53,16 @@ class Job:
     parts: list[Part]
     seed: int
     context: Context
+
+
+@contextmanager
+def in_part(call: Analysis, part: Part) -> Iterator[None]:
+    """Name the analysis and the subgroup in an error that has no other place."""
+    try:
+        yield
+    except PrespecError as error:
+        place = f"the analysis `{call.name}`" + ("" if part.level is None else f', where `{call.by}` is "{part.level}"')
+        raise PrespecError(*(replace(found, place=found.place or place) for found in error.diagnostics)) from None
 
 
 class Answer(NamedTuple):

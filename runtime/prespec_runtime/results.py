@@ -130,7 +130,71 @@ class CompareFinding(Finding, kw_only=True, tag="compare"):
     groups: dict[str, "CompareFinding"] = {}
 
 
-AnyFinding = CompareFinding
+class Estimate(Struct, frozen=True):
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+
+
+class Inverted(Struct, frozen=True):
+    """Two rays are the whole line less the open interval `gap`."""
+
+    shape: Literal["interval", "ray", "two rays", "whole line"]
+    lower: float
+    upper: float
+    gap: tuple[float, float] | None = None
+
+
+class Interval(Struct, frozen=True):
+    lower: float
+    upper: float
+
+
+class Influence(Struct, frozen=True):
+    """`shift` is how the estimate moves without this block's residuals."""
+
+    block: str
+    shift: float
+    leverage: float
+
+
+class EffectFinding(Finding, kw_only=True, tag="effect"):
+    estimate: float
+    se: float
+    df: float
+    lower: float
+    upper: float
+    normal: Estimate
+    inverted: Inverted
+    sensitivity: Interval | None
+    pooled: Estimate | None
+    repeats: list[Estimate]
+    spread: float
+    correction: Literal["clustered", "inflated"] | None
+    blocks: int
+    effective_blocks: float
+    leverage_blocks: float
+    largest_weight: float
+    largest_leverage: float
+    residual_variance: float
+    treatment_r2: float
+    outcome_r2: float
+    error_floor: float
+    paper_error_floor: float
+    influence: list[Influence]
+    binned_residuals: list[tuple[float, float]]
+    redundant: list[str]
+    outcome: str
+    treatment: str
+    learner: str
+    drift: str
+    environment: str | None
+    folds: int
+    groups: dict[str, "EffectFinding"] = {}
+
+
+AnyFinding = CompareFinding | EffectFinding
 
 
 class ClaimResult(Struct, frozen=True):
@@ -145,6 +209,7 @@ class ClaimResult(Struct, frozen=True):
     exact_lower: str | None = None
     exact_upper: str | None = None
     rests_on: list[str] | None = None
+    with_nuisance_error: Verdict | None = None
 
 
 class Registration(Struct, frozen=True):

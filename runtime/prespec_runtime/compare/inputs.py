@@ -150,7 +150,7 @@ def _dependence(call: Compare, job: Job, observed: Mask) -> Dependence:
         case "arbitrary":
             return Clusters(np.zeros(len(rows), np.intp))
         case "clusters":
-            codes = frame.levels(argument, rows)[0] + 1
+            codes = frame.levels(Column(argument), rows)[0] + 1
             _require_own_errors(call, job.selection, observed, codes)
             return Clusters(codes)
         case "correlation":

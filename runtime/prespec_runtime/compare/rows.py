@@ -120,7 +120,7 @@ class _Builder:
         if restriction.per:
             state = self.frame.state(Column(restriction.per))
             self.frame.require_present(None if state is None else state[rows[units]], rows[units], role)
-            codes = self.frame.levels(restriction.per, rows[units])[0]
+            codes = self.frame.levels(Column(restriction.per), rows[units])[0]
         return _Groups(self.selection, units, codes, self.weights, restriction.name)
 
     def _unit(self, key: str) -> int:

@@ -1,6 +1,6 @@
 """Carry out a `build_cohort` call: the first table's rows, with the joined columns and the `let`s beside them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -37,7 +37,7 @@ class Frame(Evaluator):
 
     def _join(self, table: Table) -> None:
         key = table.call.key
-        ours = pl.DataFrame({str(index): self.series(name) for index, name in enumerate(key)})
+        ours = pl.DataFrame({str(index): self.series(Column(name)) for index, name in enumerate(key)})
         theirs = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)}).with_row_index("row")
         found = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
         rows = found.cast(pl.Int64).fill_null(-1).to_numpy()
@@ -51,17 +51,17 @@ class Frame(Evaluator):
             self.homes[name] = table, rows
         self.groups |= table.groups
 
-    def series(self, name: str) -> pl.Series:
-        if name in self.lets:
-            value = self.value(Column(name))
+    def series(self, term: Term) -> pl.Series:
+        if not isinstance(term, Column) or term.name in self.lets:
+            value = self.value(term)
             if value.data.dtype == object:
                 series = pl.Series(value.data.tolist())
             else:
                 # Rounded once, from the exact value, so that 0.1 + 0.2 and 0.3 are one level.
-                series = pl.Series(to_floats(self.value(Column(name), exact=True).data))
+                series = pl.Series(to_floats(self.value(term, exact=True).data))
             return series.set(pl.Series(value.absent), None)
-        table, rows = self.homes[name]
-        return gather(table.values[name], rows)
+        table, rows = self.homes[term.name]
+        return gather(table.values[term.name], rows)
 
     def type_of(self, term: Term) -> str:
         """`category`, `date`, or a numeric type."""
@@ -79,7 +79,7 @@ class Frame(Evaluator):
                     return "number"
 
     def stored(self, name: str, exact: bool) -> Value:
-        series, state = self.series(name), self.state(Column(name))
+        series, state = self.series(Column(name)), self.state(Column(name))
         if series.dtype == pl.String:
             return Value(series.fill_null("").to_numpy(), state)
         if not exact:
@@ -91,7 +91,7 @@ class Frame(Evaluator):
         if not isinstance(term, Column) or term.name in self.lets:
             return self.value(term, exact).state
         if term.name not in self._blanks:
-            self._blanks[term.name] = self.flagged(self.series(term.name).is_null().to_numpy(), term, "blank")
+            self._blanks[term.name] = self.flagged(self.series(term).is_null().to_numpy(), term, "blank")
         return self._blanks[term.name]
 
     def float_is_faithful(self, name: str) -> bool:
@@ -114,17 +114,17 @@ class Frame(Evaluator):
             self._exact[name] = column
         return self._exact[name]
 
-    def levels(self, name: str, rows: Indices) -> tuple[Indices, pl.Series]:
+    def levels(self, term: Term, rows: Indices) -> tuple[Indices, pl.Series]:
         """A code for each of these rows, or -1 for a blank, and the sorted values that the codes stand for."""
-        series = self.series(name).gather(rows)
+        series = self.series(term).gather(rows)
         values = series.drop_nulls().unique().sort()
         codes = pl.DataFrame({"x": series}).join(
             pl.DataFrame({"x": values}).with_row_index("code"), on="x", how="left", maintain_order="left"
         )["code"]
         return codes.cast(pl.Int64).fill_null(-1).to_numpy(), values
 
-    def spell(self, name: str, values: pl.Series) -> list[str]:
-        return spelt(values, self.type_of(Column(name)))
+    def spell(self, term: Term, values: pl.Series) -> list[str]:
+        return spelt(values, self.type_of(term))
 
     @cached_property
     def passes_filters(self) -> Mask:
@@ -134,6 +134,13 @@ class Frame(Evaluator):
             value = self.value(condition)
             passes &= (value.data != 0) | value.absent
         return passes
+
+    def spelt_out(self, terms: Iterable[Term]) -> list[Term]:
+        """The terms, with each group replaced by its columns."""
+        groups = ((self.groups.get(term.name) if isinstance(term, Column) else None, term) for term in terms)
+        return list(
+            dict.fromkeys(one for members, term in groups for one in (map(Column, members) if members else [term]))
+        )
 
     def summary(self) -> CohortSummary:
         call, removed = self.call, int((~self.passes_filters).sum())
@@ -147,7 +154,9 @@ class Frame(Evaluator):
                 if isinstance(part, Apply) and part.op in ("==", "!=", "among"):
                     columns = [arg.name for arg in part.args if isinstance(arg, Column)]
                     texts = [arg.value for arg in part.args if isinstance(arg, Constant) and arg.type == "category"]
-                    levels = set(self.series(columns[0]).drop_nulls().unique()) if columns and texts else set(texts)
+                    levels = (
+                        set(self.series(Column(columns[0])).drop_nulls().unique()) if columns and texts else set(texts)
+                    )
                     for text in (text for text in texts if text not in levels):
                         hint = did_you_mean(text, sorted(levels)[:1000], '"')
                         warnings.append(f"No row has {columns[0]} == {show_text(text)}. {hint}".strip())
@@ -182,8 +191,8 @@ class Frame(Evaluator):
     def _fault_at(self, code: Code, rows: Indices, terms: list[Term], message: str, remedy: str) -> PrespecError:
         row = int(rows[0])
         names = [name for name in self.ancestors(*terms) if name not in self.lets]
-        cells = [(name, self.series(name)[row : row + 1]) for name in names[:6]]
-        values = [f"`{name}` is {self.spell(name, cell)[0]}" for name, cell in cells if not cell.null_count()]
+        cells = [(name, self.series(Column(name))[row : row + 1]) for name in names[:6]]
+        values = [f"`{name}` is {self.spell(Column(name), cell)[0]}" for name, cell in cells if not cell.null_count()]
         reason = (
             f"This is the row `{self.base.row_names(rows[:1])[0]}`" + (", where " if values else "") + ", ".join(values)
         )

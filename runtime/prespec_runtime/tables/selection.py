@@ -8,7 +8,7 @@ import numpy as np
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.terms import Term, show
-from prespec_runtime.arrays import Floats, Indices, Mask
+from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.results import Dropped
 from prespec_runtime.tables.evaluation import FIRST_FAULT
 from prespec_runtime.tables.frame import MOST_NAMES, Frame
@@ -25,6 +25,28 @@ class Need(NamedTuple):
     where: Mask | None = None
 
 
+class Factor(NamedTuple):
+    """A code for each row, and the name of each code."""
+
+    name: str
+    codes: Indices
+    levels: Array
+
+    def among(self, rows: Indices | slice) -> "Factor":
+        """On these rows, with only the levels that they have."""
+        present = np.bincount(codes := self.codes[rows], minlength=len(self.levels)) > 0
+        return Factor(self.name, codes if present.all() else (present.cumsum() - 1)[codes], self.levels[present])
+
+    def constant_within(self, other: "Factor") -> bool:
+        return bool((self.of_each(other)[other.codes] == self.codes).all())
+
+    def of_each(self, other: "Factor") -> Indices:
+        """For each level of the other, the least code that this factor has on its rows."""
+        codes = np.full(len(other.levels), len(self.levels))
+        np.minimum.at(codes, other.codes, self.codes)
+        return codes
+
+
 @dataclass(frozen=True)
 class Selection:
     frame: Frame
@@ -35,16 +57,19 @@ class Selection:
 
     def numbers(self, term: Term, where: Mask | None = None) -> Floats:
         """The term on the selected rows, and 0 outside `where`."""
-        values: Floats = self.frame.value(term).data[self.rows]
+        values: Floats = self.frame.value(term).data[self.rows if len(self.rows) < self.frame.height else slice(None)]
         if where is not None:
             values = np.where(where, values, 0.0)
-        size = np.abs(values)
-        if size.max() > LARGEST or 0 < size.max() < SMALLEST:
-            message = f"`{show(term)}` is too {'large' if size.max() > 1 else 'small'} to analyse"
+        if (size := max(values.max(), -values.min())) > LARGEST or 0 < size < SMALLEST:
+            message = f"`{show(term)}` is too {'large' if size > 1 else 'small'} to analyse"
             self.require(
-                size < size.max(), [term], message, f"Use units in which it is between {SMALLEST} and {LARGEST}."
+                np.abs(values) < size, [term], message, f"Use units in which it is between {SMALLEST} and {LARGEST}."
             )
         return values
+
+    def factor(self, term: Term) -> "Factor":
+        codes, values = self.frame.levels(term, self.rows)
+        return Factor(show(term), codes, np.array(self.frame.spell(term, values), dtype=object))
 
     def require(self, holds: Mask, terms: list[Term], message: str, remedy: str) -> None:
         self.frame.require(holds, self.rows, terms, message, remedy)

@@ -1,0 +1,188 @@
+"""What the report says about an `effect` analysis."""
+
+from prespec_reports import estimates, numbers
+from prespec_reports.document import Block, Paragraph, Section, Table, table
+from prespec_reports.figures import Bar, Curve, Forest, Plot, forest, plot
+from prespec_runtime.results import ClaimResult, EffectFinding
+
+_MOST_REPEATS = 20
+_LEARNERS = {
+    "ols": "least squares",
+    "ridge": "ridge regression",
+    "lasso": "the lasso",
+    "forest": "ridge regression and a random forest on its residuals",
+    "boosting": "ridge regression and boosted trees on its residuals",
+}
+_CORRECTIONS = {
+    None: "",
+    "clustered": " Where an environment or fixed effect has fewer than ten blocks, their scores were summed into one cluster.",
+    "inflated": " Where an environment or fixed effect has k < 10 blocks, their variance was scaled by k/(k − 1).",
+}
+
+
+def _subject(finding: EffectFinding) -> str:
+    return f"the slope of {finding.outcome} on {finding.treatment}"
+
+
+def headline(finding: EffectFinding) -> str:
+    return estimates.headline(_subject(finding), finding)
+
+
+def claim_words(result: ClaimResult, finding: EffectFinding) -> tuple[str, str]:
+    says, evidence = estimates.claim_words(_subject(finding), result, finding)
+    if result.with_nuisance_error and result.verdict != "undecided":
+        survives = result.with_nuisance_error == result.verdict
+        evidence += f" The verdict {'survives' if survives else 'does not survive'} the declared errors of the learner."
+    return says, evidence
+
+
+def blocks(finding: EffectFinding, claims: list[ClaimResult]) -> list[Block]:
+    axis = f"Change in {finding.outcome} for each unit of {finding.treatment}"
+    figures: list[Block] = [_conditions(finding), _residuals(finding), _influence(finding)]
+    if len(finding.repeats) > 1:
+        bars = [
+            estimates.bar(f"Repeat {at}", one, one.estimate)
+            for at, one in enumerate(finding.repeats[:_MOST_REPEATS], 1)
+        ]
+        caption = (
+            f"Each draws the folds anew. The estimates have a standard deviation of {numbers.plain(finding.spread, 2)}."
+        )
+        figures.append(
+            forest("Across repeats", caption + " The dashed line is their median.", axis, bars, finding.estimate)
+        )
+    return [
+        _intervals(finding, axis),
+        *estimates.subgroups(finding.by, finding.groups, axis, 0.0),
+        Section("Diagnostics", [*figures, Paragraph(_floor(finding))]),
+    ]
+
+
+def method(finding: EffectFinding) -> str:
+    drift = {
+        "none": "",
+        "additive": f", with a shift for each level of {finding.environment}",
+        "arbitrary": f", apart in each level of {finding.environment}",
+    }[finding.drift]
+    repeats = f" Of {len(finding.repeats)} draws of the folds the estimate is the median, and their spread adds to the variance."
+    return (
+        f"The slope was estimated by double machine learning in a partially linear model. The {finding.blocks:,} blocks were "
+        f"split whole into {finding.folds} folds. The treatment and the outcome in each fold were predicted from the other "
+        f"folds by {_LEARNERS[finding.learner]}{drift}; all scaling and tuning used the training blocks alone. The estimate "
+        "is the weighted slope of one residual on the other. Its standard error is the delete-one-block jackknife (CR3), "
+        f"with {numbers.plain(finding.df)} Bell-McCaffrey degrees of freedom.{_CORRECTIONS[finding.correction]}"
+    ) + repeats * (len(finding.repeats) > 1)
+
+
+def checks(finding: EffectFinding) -> list[str]:
+    return [
+        "No filter, weight, treatment, control, block, environment or fold uses the outcome.",
+        "No block is split between folds, and every environment and fixed effect could be learnt out of fold.",
+        "The treatment has variation that the controls do not explain, in more than one block.",
+    ]
+
+
+def _intervals(finding: EffectFinding, axis: str) -> Forest:
+    inverted = finding.inverted
+    shape: str = "" if inverted.shape == "interval" else inverted.shape
+    if inverted.gap:
+        shape = "all but the open range {} to {}".format(*(numbers.plain(end) for end in inverted.gap))
+    bars = [
+        estimates.bar("Jackknife", finding, finding.estimate, "decides the claims", strong=True),
+        estimates.bar("Normal approximation", finding.normal, finding.estimate, "too narrow with few blocks"),
+        estimates.bar("Anderson-Rubin", inverted, None, shape),
+    ]
+    caption = "The Anderson-Rubin set allows for variation that is in few blocks, but not for errors of the learner."
+    if finding.sensitivity:
+        bars.append(estimates.bar("With the declared errors of the learner", finding.sensitivity, None))
+    if finding.pooled:
+        bars.append(
+            estimates.bar(
+                f"Ignoring {finding.environment}", finding.pooled, finding.pooled.estimate, "the pooled slope"
+            )
+        )
+        caption += " The pooled slope is false if the environments differ; it is shown for comparison."
+    return forest("The slope", caption, axis, bars)
+
+
+def _conditions(finding: EffectFinding) -> Table:
+    rows = [
+        ["Blocks", f"{finding.blocks:,}", "The independent pieces of evidence, however many rows there are."],
+        [
+            "Effective blocks, by weight",
+            numbers.plain(finding.effective_blocks),
+            "Fewer where the weights are unequal.",
+        ],
+        [
+            "Effective blocks, by leverage",
+            numbers.plain(finding.leverage_blocks),
+            "Fewer where the treatment varies in few blocks.",
+        ],
+        ["Largest block's weight", numbers.percent(finding.largest_weight), "No block should dominate."],
+        [
+            "Largest block's leverage",
+            numbers.percent(finding.largest_leverage),
+            "Its share of the treatment's residual variation.",
+        ],
+        [
+            "Residual variance of the treatment",
+            numbers.plain(finding.residual_variance),
+            "What is left to estimate the slope from.",
+        ],
+        [
+            "Out-of-fold R², treatment",
+            numbers.plain(finding.treatment_r2, 2),
+            "Negative if the learner does worse than the mean.",
+        ],
+        [
+            "Out-of-fold R², outcome",
+            numbers.plain(finding.outcome_r2, 2),
+            "Both are after the block's own effects, if absorbed.",
+        ],
+    ]
+    return table("The conditions behind the interval.", [("Diagnostic", "t"), ("Value", "n"), ("Reading", "t")], rows)
+
+
+def _residuals(finding: EffectFinding) -> Plot:
+    points, slope = finding.binned_residuals, finding.repeats[0].estimate
+    ends = [(x, slope * x) for x in (points[0][0], points[-1][0])]
+    curves = [Curve("Mean in each bin", points, dots=True), Curve("The fitted slope", ends)]
+    caption = "What the controls leave of each, in the first repeat. A bend or a lone point speaks against one slope."
+    return plot(
+        "Residual against residual",
+        caption,
+        f"Residual of {finding.treatment}",
+        f"Residual of {finding.outcome}",
+        curves,
+    )
+
+
+def _influence(finding: EffectFinding) -> Forest:
+    bars = [
+        Bar(
+            one.block,
+            min(one.shift, 0),
+            max(one.shift, 0),
+            one.shift,
+            numbers.plain(one.shift, 2),
+            f"leverage {numbers.percent(one.leverage)}",
+        )
+        for one in finding.influence
+    ]
+    caption = f"How the estimate moves without each block, for the {len(bars)} that move it most."
+    return forest("Influence", caption, "Change in the estimate", bars)
+
+
+def _floor(finding: EffectFinding) -> str:
+    text = (
+        f"If each block's rows were copies of one another, no method could keep its root mean squared error below "
+        f"{numbers.at_least(finding.error_floor)} for every slope; a simpler two-point argument gives "
+        f"{numbers.at_least(finding.paper_error_floor)}."
+    )
+    if finding.target is None:
+        return text
+    if finding.target < finding.error_floor:
+        return (
+            text
+            + " The target is below that floor, so only independent variation inside the blocks, or more blocks, can meet it."
+        )
+    return text + " The target is above that floor."

@@ -1,0 +1,1 @@
+"""A slope from independent blocks, by double machine learning."""

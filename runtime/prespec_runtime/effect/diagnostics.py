@@ -1,0 +1,99 @@
+"""How well the conditions behind the interval seem to hold."""
+
+import numpy as np
+
+from prespec_compiler.diagnostics import listing
+from prespec_runtime.arrays import Floats, sums_by
+from prespec_runtime.distributions import f_tail
+from prespec_runtime.effect.fitting import CrossFit, Repeat
+from prespec_runtime.effect.inference import FEW
+from prespec_runtime.effect.sample import crossed
+from prespec_runtime.results import EffectFinding, Influence
+from prespec_runtime.tables.selection import Factor
+
+SHARP_CONSTANT, PAPER_CONSTANT = 0.4496, 1 / 16
+"""With m blocks of copies, no method has a mean squared error below this times σ² / (m κ) for every slope."""
+_MOST_INFLUENTIAL, _BINS = 12, 30
+
+
+def influence(fit: CrossFit, repeat: Repeat) -> list[Influence]:
+    leverage = repeat.b / repeat.b.sum()
+    shift = (repeat.slope.estimate * repeat.b - repeat.a) / repeat.b.sum() / (1 - leverage)
+    # Rounding keeps the order of two blocks that tie the same on every machine.
+    order = np.argsort(-np.abs(shift).astype(np.float32), kind="stable")[:_MOST_INFLUENTIAL]
+    return [Influence(fit.sample.block.levels[at], float(shift[at]), float(leverage[at])) for at in order]
+
+
+def binned_residuals(fit: CrossFit) -> list[tuple[float, float]]:
+    """Means in equally spaced bins of the treatment's residual, so that no single row is shown."""
+    weights, (treatment, outcome) = fit.sample.weights, fit.residuals
+    spread = np.sqrt(weights @ treatment**2)
+    code = np.clip((treatment / spread + 2.5) * _BINS / 5 + 0.37, 0, _BINS - 1).astype(np.intp)
+    totals = sums_by(code, weights)
+    shown = totals > 0.01
+    return list(
+        zip(
+            *((sums_by(code, weights * row)[shown] / totals[shown]).tolist() for row in (treatment, outcome)),
+            strict=True,
+        )
+    )
+
+
+def predicts_both_residuals(fit: CrossFit, factor: Factor) -> bool:
+    """An F test at 1% for each, on the means of each level within each block."""
+    cells, weights = crossed(factor, fit.sample.block), fit.sample.weights
+    level, levels = factor.of_each(cells), len(factor.levels)
+    if not 2 <= levels <= len(level) / 2:
+        return False
+
+    def tail(residuals: Floats) -> float:
+        means = sums_by(cells.codes, weights * residuals) / sums_by(cells.codes, weights)
+        fitted = (sums_by(level, means) / np.bincount(level))[level]
+        between, within = ((fitted - means.mean()) ** 2).sum(), ((means - fitted) ** 2).sum()
+        if between <= 1e-12 * len(level) * (weights @ residuals**2):
+            return 1.0
+        return f_tail(
+            between / (levels - 1) / max(within / (len(level) - levels), 1e-300), levels - 1, len(level) - levels
+        )
+
+    return all(tail(residuals) < 0.01 for residuals in fit.residuals)
+
+
+def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...]) -> list[str]:
+    out = [
+        f"{name} predicts both the treatment's and the outcome's residuals, so `drift none` may give a false slope. "
+        f"Consider `drift additive across {name}`."
+        for name in predictive
+    ]
+    if found.blocks < FEW:
+        out.append(
+            f"With {found.blocks} blocks the interval may cover less often than stated: it was tested from {FEW} up."
+        )
+    if found.largest_leverage > 0.3 or (found.largest_weight > 0.3 and found.blocks >= FEW):
+        out.append(
+            f"One block dominates: the greatest share of the weight is {found.largest_weight:.0%}, and that of the "
+            f"treatment's residual variation is {found.largest_leverage:.0%}."
+        )
+    for noun, r2 in (("treatment", found.treatment_r2), ("outcome", found.outcome_r2)):
+        if r2 < 0:
+            out.append(
+                f"Out of fold, the {noun} is predicted worse than by its mean (R² = {r2:.2g}). The learner adds noise."
+            )
+    if found.treatment_r2 > 0.99:
+        out.append(
+            "The controls leave less than 1% of the treatment's variance, so small errors of the learner can bias the slope."
+        )
+    typical = float(np.median([repeat.se for repeat in found.repeats]))
+    if found.spread > typical / 2:
+        estimates = [repeat.estimate for repeat in found.repeats]
+        out.append(
+            f"The estimate is not stable: it runs from {min(estimates):.3g} to {max(estimates):.3g} with the draw of the folds, "
+            "so another seed could give another answer. Use more repeats, or fewer controls."
+        )
+    if found.redundant:
+        out.append(
+            f"These controls add nothing to the others, and were dropped: {listing(found.redundant, '', most=20)}."
+        )
+    return out + [
+        f"The control {name} is a key, and is fitted as a trend. `absorb {name}` was probably meant." for name in trends
+    ]

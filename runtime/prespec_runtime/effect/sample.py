@@ -1,0 +1,66 @@
+"""The rows of an `effect` analysis, with their final weights."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from prespec_compiler.diagnostics import Code, PrespecError, refusal
+from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.tables.selection import Factor
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The numeric columns are shared, not copied: `rows` says which of their entries count. The rest is by row."""
+
+    outcome: Floats
+    treatment: Floats
+    numbers: dict[str, Floats]
+    rows: Indices
+    weights: Floats
+    block: Factor
+    categories: tuple[Factor, ...] = ()
+    absorbed: tuple[Factor, ...] = ()
+    drift: Literal["none", "additive", "arbitrary"] = "none"
+    environment: Factor | None = None
+    fold: Factor | None = None
+
+    def among(self, rows: Indices | slice, weights: Floats | None = None) -> "Sample":
+        weights = self.weights[rows] if weights is None else weights
+        return replace(
+            self,
+            rows=self.rows[rows],
+            weights=weights / weights.sum(),
+            block=self.block.among(rows),
+            categories=tuple(factor.among(rows) for factor in self.categories),
+            absorbed=tuple(factor.among(rows) for factor in self.absorbed),
+            environment=self.environment and self.environment.among(rows),
+            fold=self.fold and self.fold.among(rows),
+        )
+
+    def weighted(self, members: Indices | slice, block_weights: Floats | None) -> "Sample":
+        """These rows, less those that weigh nothing, sorted by block. Cohort weights act inside a block."""
+        rows = np.arange(len(self.rows))[members]
+        weights, block = self.weights[rows], self.block.codes[rows]
+        if block_weights is not None:
+            totals = sums_by(block, weights)[block]
+            weights = weights / np.where(totals > 0, totals, 1) * block_weights[rows]
+        if not len(kept := np.flatnonzero(weights)):
+            raise not_estimable("every block has a weight of zero", "Give some blocks a positive weight.")
+        order = (
+            block[kept]
+            if self.environment is None
+            else block[kept] * len(self.environment.levels) + self.environment.codes[rows[kept]]
+        )
+        kept = kept[np.argsort(order, kind="stable")]
+        return self.among(rows[kept], weights[kept])
+
+
+def not_estimable(message: str, remedy: str, reason: str = "") -> PrespecError:
+    return refusal(Code.NOT_ESTIMABLE, message, remedy, reason=reason)
+
+
+def crossed(first: Factor, second: Factor) -> Factor:
+    pairs, codes = np.unique(first.codes * len(second.levels) + second.codes, return_inverse=True)
+    return Factor(first.name, codes, first.levels[pairs // len(second.levels)])
