@@ -1,4 +1,4 @@
-"""Simulated panels with a known slope. Most of the treatment's variation, and of the error, is shared by a block."""
+"""Simulated panels with a known slope. At least half of each variable's variance is shared by its block."""
 
 from typing import NamedTuple
 
@@ -29,8 +29,9 @@ def draw(rng: np.random.Generator, blocks: int, design: str, curved: bool = Fals
     block = np.repeat(np.arange(blocks), sizes)
 
     def shocks(skewed: bool = False) -> np.ndarray:
-        shared, own = (rng.exponential(size=n) - 1 if skewed else rng.normal(size=n) for n in (blocks, len(block)))
-        return (shared[block] + own) / np.sqrt(2)
+        if skewed:
+            return rng.exponential(size=blocks)[block] - 1 + 0.3 * rng.normal(size=len(block))
+        return (rng.normal(size=blocks)[block] + rng.normal(size=len(block))) / np.sqrt(2)
 
     x = np.column_stack([shocks() for _ in range(3)])
     first, second = (np.sin(2 * x[:, 0]), np.abs(x[:, 0])) if curved else (x[:, 0], 0.5 * x[:, 0])

@@ -13,11 +13,6 @@ _LEARNERS = {
     "forest": "ridge regression and a random forest on its residuals",
     "boosting": "ridge regression and boosted trees on its residuals",
 }
-_CORRECTIONS = {
-    None: "",
-    "clustered": " Where an environment or fixed effect has fewer than ten blocks, their scores were summed into one cluster.",
-    "inflated": " Where an environment or fixed effect has k < 10 blocks, their variance was scaled by k/(k − 1).",
-}
 
 
 def _subject(finding: EffectFinding) -> str:
@@ -63,13 +58,17 @@ def method(finding: EffectFinding) -> str:
         "additive": f", with a shift for each level of {finding.environment}",
         "arbitrary": f", apart in each level of {finding.environment}",
     }[finding.drift]
+    inflated = (
+        f" Each block also helps to predict the others, which ties their scores; for that, the variance was multiplied "
+        f"and the degrees of freedom were divided by {numbers.plain(finding.inflation)}."
+    ) * (finding.inflation > 1)
     repeats = f" Of {len(finding.repeats)} draws of the folds the estimate is the median, and their spread adds to the variance."
     return (
         f"The slope was estimated by double machine learning in a partially linear model. The {finding.blocks:,} blocks were "
         f"split whole into {finding.folds} folds. The treatment and the outcome in each fold were predicted from the other "
         f"folds by {_LEARNERS[finding.learner]}{drift}; all scaling and tuning used the training blocks alone. The estimate "
         "is the weighted slope of one residual on the other. Its standard error is the delete-one-block jackknife (CR3), "
-        f"with {numbers.plain(finding.df)} Bell-McCaffrey degrees of freedom.{_CORRECTIONS[finding.correction]}"
+        f"with {numbers.plain(finding.df)} Bell-McCaffrey degrees of freedom.{inflated}"
     ) + repeats * (len(finding.repeats) > 1)
 
 

@@ -171,7 +171,7 @@ class EffectFinding(Finding, kw_only=True, tag="effect"):
     pooled: Estimate | None
     repeats: list[Estimate]
     spread: float
-    correction: Literal["clustered", "inflated"] | None
+    inflation: float
     blocks: int
     effective_blocks: float
     leverage_blocks: float

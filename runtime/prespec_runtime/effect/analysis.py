@@ -104,7 +104,6 @@ def _finding(call: Effect, sample: Sample, alpha: float, job: Job, advance: Call
     weights, leverage = sums_by(fit.sample.block.codes, fit.sample.weights), central.b / information
     treatment_variance, outcome_variance = fit.design.targets**2 @ fit.sample.weights
     noise = max(central.outcome_loss - central.slope.estimate**2 * information, 0) / (len(weights) * information)
-    cluster = fit.pooling.cluster
     errors = [float(Fraction(error)) for error in call.nuisance_error or ()]
     found = EffectFinding(
         grade="asymptotic",
@@ -115,12 +114,12 @@ def _finding(call: Effect, sample: Sample, alpha: float, job: Job, advance: Call
         lower=default.lower,
         upper=default.upper,
         normal=inference.normal_interval(slope, alpha),
-        inverted=inference.anderson_rubin(sums_by(cluster, central.a), sums_by(cluster, central.b), alpha),
+        inverted=inference.anderson_rubin(central.a, central.b, alpha),
         sensitivity=inference.sensitivity(default, information, *errors) if errors else None,
         pooled=pooled,
         repeats=[inference.default_interval(repeat.slope, alpha) for repeat in fit.repeats],
         spread=float(np.std([repeat.slope.estimate for repeat in fit.repeats])),
-        correction=fit.pooling.name,
+        inflation=slope.inflation,
         blocks=len(weights),
         effective_blocks=float(1 / (weights @ weights)),
         leverage_blocks=float(1 / (leverage @ leverage)),

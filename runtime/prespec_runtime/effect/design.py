@@ -92,7 +92,7 @@ class Design:
 
     def combine(self, codes: Indices, coefficients: Floats) -> Floats:
         """For each row, its code's coefficients times its column of the matrix."""
-        result = np.empty_like(self.targets)
+        result = np.empty((coefficients.shape[-1], len(codes)))
         for code, rows in chunks(codes if self._by_atom is None else self._atoms.codes):
             result[:, rows] = coefficients[code if self._by_atom is None else codes[rows][0]].T @ self.matrix[:, rows]
         return result
@@ -109,7 +109,7 @@ class Design:
         # With as many columns as distinct rows, anything is explained, and only a learner that tunes can tell what matters.
         saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
         if saturated:
-            return candidates[products.diagonal()[candidates] > 0]
+            return self.fixed + np.flatnonzero(products.diagonal()[candidates])
         if left <= _EXPLAINED:
             remedy = "Remove the control or the fixed effect that it is made from."
             raise not_estimable(

@@ -6,14 +6,13 @@ from prespec_compiler.diagnostics import listing
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.distributions import f_tail
 from prespec_runtime.effect.fitting import CrossFit, Repeat
-from prespec_runtime.effect.inference import FEW
 from prespec_runtime.effect.sample import crossed
 from prespec_runtime.results import EffectFinding, Influence
 from prespec_runtime.tables.selection import Factor
 
 SHARP_CONSTANT, PAPER_CONSTANT = 0.4496, 1 / 16
 """With m blocks of copies, no method has a mean squared error below this times σ² / (m κ) for every slope."""
-_MOST_INFLUENTIAL, _BINS = 12, 30
+_MOST_INFLUENTIAL, _BINS, _FEW = 12, 30, 10
 
 
 def influence(fit: CrossFit, repeat: Repeat) -> list[Influence]:
@@ -65,11 +64,11 @@ def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...
         f"Consider `drift additive across {name}`."
         for name in predictive
     ]
-    if found.blocks < FEW:
+    if found.blocks < _FEW:
         out.append(
-            f"With {found.blocks} blocks the interval may cover less often than stated: it was tested from {FEW} up."
+            f"With {found.blocks} blocks the interval may cover less often than stated: it was tested from {_FEW} up."
         )
-    if found.largest_leverage > 0.3 or (found.largest_weight > 0.3 and found.blocks >= FEW):
+    if found.largest_leverage > 0.3 or (found.largest_weight > 0.3 and found.blocks >= _FEW):
         out.append(
             f"One block dominates: the greatest share of the weight is {found.largest_weight:.0%}, and that of the "
             f"treatment's residual variation is {found.largest_leverage:.0%}."
@@ -84,7 +83,8 @@ def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...
             "The controls leave less than 1% of the treatment's variance, so small errors of the learner can bias the slope."
         )
     typical = float(np.median([repeat.se for repeat in found.repeats]))
-    if found.spread > typical / 2:
+    # The median of the repeats has about this error from the draw of the folds.
+    if 1.25 * found.spread / len(found.repeats) ** 0.5 > typical / 4:
         estimates = [repeat.estimate for repeat in found.repeats]
         out.append(
             f"The estimate is not stable: it runs from {min(estimates):.3g} to {max(estimates):.3g} with the draw of the folds, "

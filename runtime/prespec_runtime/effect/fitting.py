@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import Dealer
-from prespec_runtime.effect.inference import Pooling, Slope, jackknife, pooling
+from prespec_runtime.effect.inference import Slope, jackknife
 from prespec_runtime.effect.sample import Sample, not_estimable
+
+_ENOUGH_BLOCKS, _ENOUGH_WITH_FIXED_FOLDS, _LARGE_INFLATION = 40, 10, 1.5
+"""With enough blocks in every stratum the default is the textbook CR3, unless the inflation is large all the same."""
 
 
 class Repeat(NamedTuple):
@@ -38,7 +39,12 @@ class CrossFit:
         self.sample = trees.canonical(sample) if flexible else sample
         self.design = design = Design(self.sample)
         self.dealer = Dealer(design, folds, seed)
-        self.pooling = self._pooling()
+        block, strata = self.sample.block, self.dealer.strata
+        fewest = (
+            np.bincount(strata.of_each(block)).min() if strata and strata.constant_within(block) else len(block.levels)
+        )
+        enough = _ENOUGH_WITH_FIXED_FOLDS if sample.fold else _ENOUGH_BLOCKS
+        self._least_inflation = _LARGE_INFLATION if fewest >= enough else 1
         flexible_part = trees.Trees(design, learner, seed) if flexible else None
         self.repeats: list[Repeat] = []
         for repeat in range(repeats):
@@ -47,31 +53,23 @@ class CrossFit:
             residuals = flexible_part.residuals(dealt, *fitted, advance) if flexible_part else design.combine(*fitted)
             self.repeats.append(self._scored(residuals))
             if repeat == 0:
-                self.residuals = residuals
+                self.residuals = residuals[:2]
             advance(not flexible)
-
-    def _pooling(self) -> Pooling:
-        block, strata = self.sample.block, self.dealer.strata
-        learnt = strata is not None and (
-            any(factor.name == strata.name for factor in self.design.learnt)
-            or (self.sample.drift == "arbitrary" and len(self.design.controls) + self.design.fixed > 1)
-        )
-        return pooling(
-            len(block.levels), strata.of_each(block) if strata and learnt and strata.constant_within(block) else None
-        )
 
     def _scored(self, residuals: Floats) -> Repeat:
         block, weights = self.sample.block, self.sample.weights
         weighted = weights * residuals[0]
-        a, b = (sums_by(block.codes, weighted * row) for row in residuals[::-1])
+        a, b = (sums_by(block.codes, weighted * row) for row in residuals[1::-1])
         if b.sum() <= 1e-8 * (weights @ self.design.targets[0] ** 2):
             raise not_estimable(
                 "the learner predicts the treatment exactly from the controls", "Remove the controls that fix it."
             )
-        if (leverage := sums_by(self.pooling.cluster, b) / b.sum()).max() > 1 - 1e-9:
-            name = block.levels[np.flatnonzero(self.pooling.cluster == leverage.argmax())[0]]
+        if (leverage := b / b.sum()).max() > 1 - 1e-9:
+            name = block.levels[leverage.argmax()]
             message = f"all the variation that is left in the treatment is in the block `{name}`"
             raise not_estimable(
                 message, "Use data in which it varies in several blocks.", "One block cannot show its own error."
             )
-        return Repeat(a, b, float(weights @ residuals[1] ** 2), jackknife(a, b, self.pooling))
+        echoes = sums_by(block.codes, weights * residuals[2] * (residuals[1] - a.sum() / b.sum() * residuals[0]))
+        slope = jackknife(a, b, echoes, self._least_inflation)
+        return Repeat(a, b, float(weights @ residuals[1] ** 2), slope)

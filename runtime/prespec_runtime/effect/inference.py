@@ -4,39 +4,13 @@ The estimate is ΣA / J with J = ΣB. A block's score is u = A − θ̂B, and it
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import normal_above, student_above
 from prespec_runtime.results import Estimate, Interval, Inverted
-
-FEW = 10
-"""Below this many blocks, an environment's scores are correlated enough to matter."""
-
-
-class Pooling(NamedTuple):
-    """How the blocks' scores are made independent again: summed into clusters, or scaled up at a cost in df."""
-
-    cluster: Indices
-    inflation: Floats | float = 1.0
-    df_share: float = 1.0
-    name: Literal["clustered", "inflated"] | None = None
-
-
-def pooling(blocks: int, environment: Indices | None) -> Pooling:
-    """Learning an environment from its k − 1 other blocks ties their scores, and leaves a variance too small by (k − 1)/k."""
-    alone = np.arange(blocks)
-    size = np.full(blocks, FEW) if environment is None else np.bincount(environment)[environment]
-    if environment is None or not (small := size < FEW).any():
-        return Pooling(alone)
-    cluster = np.unique(np.where(small, -1 - environment, alone), return_inverse=True)[1]
-    if cluster.max() + 1 >= FEW:
-        return Pooling(cluster, name="clustered")
-    return Pooling(
-        alone, np.where(small, size / np.maximum(size - 1, 1), 1), 1 - (small / size).sum() / blocks, "inflated"
-    )
 
 
 class Slope(NamedTuple):
@@ -44,27 +18,37 @@ class Slope(NamedTuple):
     variance: float
     df: float
     normal_variance: float
+    inflation: float
 
 
-def jackknife(a: Floats, b: Floats, pooled: Pooling) -> Slope:
-    """The delete-one (CR3) variance with Bell and McCaffrey's degrees of freedom, and the plain sandwich."""
+def jackknife(a: Floats, b: Floats, echoes: Floats, ignore_below: float = 1) -> Slope:
+    """The delete-one (CR3) variance with Bell and McCaffrey's degrees of freedom, and the plain sandwich.
+
+    Blocks are independent, but their scores are not: each block helped to predict the others. `echoes` has each
+    block's Σω echo × (ŷ − θ̂v̂), and −Σ u × echoes estimates the sum of those covariances. It inflates the variance,
+    and deflates the degrees of freedom, by the same factor. For a mean learnt from k − 1 other blocks that is k/(k − 1).
+    """
     total = b.sum()
     estimate = a.sum() / total
-    scores = (a - estimate * b) / total
-    u, h = sums_by(pooled.cluster, scores), sums_by(pooled.cluster, b) / total
+    u, h = (a - estimate * b) / total, b / total
     q = h**2 / (1 - h)
-    df = pooled.df_share / (h @ h + q @ (q.sum() - q))
-    return Slope(
-        float(estimate), float((pooled.inflation * (u / (1 - h)) ** 2).sum()), float(max(df, 1)), float(scores @ scores)
-    )
+    variance, df = ((u / (1 - h)) ** 2).sum(), 1 / (h @ h + q @ (q.sum() - q))
+    inflation = 1 - (u / (1 - h) ** 2) @ echoes / total / variance if variance else 1
+    inflation = inflation if inflation >= ignore_below else 1
+    return Slope(*map(float, (estimate, variance * inflation, max(df / inflation, 1), u @ u, inflation)))
 
 
 def median_of(slopes: list[Slope]) -> Slope:
     """Over repeats. Each one's distance from the median is added to its variance."""
-    estimates, variances, dfs, normal = np.array(slopes).T
+    estimates, variances, dfs, normal, inflation = np.array(slopes).T
     middle = np.median(estimates)
     apart = (estimates - middle) ** 2
-    return Slope(*map(float, (middle, np.median(variances + apart), np.median(dfs), np.median(normal + apart))))
+    return Slope(
+        *map(
+            float,
+            (middle, np.median(variances + apart), np.median(dfs), np.median(normal + apart), np.median(inflation)),
+        )
+    )
 
 
 def default_interval(slope: Slope, alpha: float) -> Estimate:

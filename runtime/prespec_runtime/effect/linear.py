@@ -5,11 +5,11 @@ chosen, for the treatment and the outcome apart, by cross-validation over those 
 """
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
-from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.arrays import Floats, Indices, Mask
 from prespec_runtime.effect.design import REDUNDANT, Design
 from prespec_runtime.effect.folds import INNER_FOLDS, Folds
 
@@ -22,29 +22,38 @@ _UNIQUE = 1e-9
 
 
 def cross_fit(design: Design, folds: Folds, learner: str) -> tuple[Indices, Floats]:
-    """A code for each row, and for each code the coefficients that turn the design's matrix into two residuals."""
+    """A code for each row and, for each code, coefficients that turn the design's matrix into three things.
+
+    They are the treatment's residual v̂, the outcome's residual, and the row's echo: an error in this row's outcome
+    moves the other folds' predictions, and so adds −echo × error to Σωv̂ŷ, beside its own v̂ × error.
+    """
     block, environments = design.sample.block.codes, len(design.apart.levels)
     code = design.apart.codes * folds.number + folds.outer[block]
     cell = code * INNER_FOLDS + (folds.inner[block] if learner != "ols" else 0)
-    present = np.flatnonzero(np.bincount(cell))
-    products = design.products(np.searchsorted(present, cell), len(present))
+    present = np.flatnonzero(counts := np.bincount(cell))
+    products = design.products(((counts > 0).cumsum() - 1)[cell], len(present))
     environment, fold, inner = np.unravel_index(present, (environments, folds.number, INNER_FOLDS))
-    coefficients = np.zeros((environments, folds.number, len(design.matrix), 2))
+    coefficients = np.zeros((environments, folds.number, len(design.matrix), 3))
     for own, held_out in product(range(environments), range(folds.number)):
-        if ((environment == own) & (fold == held_out)).any():
-            training = (environment == own) & (fold != held_out)
+        if (test := (environment == own) & (fold == held_out)).any():
+            training = (environment == own) & ~test
             parts = [products[training & (inner == part)].sum(axis=0) for part in np.unique(inner[training])]
-            coefficients[own, held_out] = _tuned_fit(parts, design.fixed, design.controls, learner)
-    return code, coefficients.reshape(-1, len(design.matrix), 2)
+            coefficients[own, held_out] = _tuned_fit(
+                parts, products[test].sum(axis=0), design.fixed, design.controls, learner
+            )
+    coefficients[..., 2] = coefficients[..., 2].sum(axis=1, keepdims=True) - coefficients[..., 2]
+    return code, coefficients.reshape(-1, len(design.matrix), 3)
 
 
 class _Fit:
     """One training set. `gram` and `moments` are those of the standardised controls, after the fixed effects."""
 
     def __init__(self, products: Floats, fixed: int, controls: Indices) -> None:
-        products = products / products[0, 0]
+        self.weight = products[0, 0]
+        products = products / self.weight
+        self.fixed = products[:fixed, :fixed]
         self.size, self.rest = len(products), np.append(controls, [-2, -1])
-        self.effects = _least_squares(products[:fixed, :fixed], products[:fixed, self.rest])
+        self.effects = _least_squares(self.fixed, products[:fixed, self.rest])
         left = products[np.ix_(self.rest, self.rest)] - products[self.rest, :fixed] @ self.effects
         varies = left.diagonal() > REDUNDANT * products.diagonal()[self.rest]
         scale = np.where(varies, 1 / np.sqrt(np.where(varies, left.diagonal(), 1)), 0)
@@ -55,6 +64,15 @@ class _Fit:
         """The coefficients on the design's matrix that give each target less its prediction."""
         on_rest, result = np.vstack([-slopes * self.scale, np.eye(2)]), np.zeros((self.size, 2))
         result[self.rest], result[: len(self.effects)] = on_rest, -self.effects @ on_rest
+        return result
+
+    def response(self, moments: Floats, ridge: float, active: Mask) -> Floats:
+        """How the outcome's coefficients change with the training set's Σω x y."""
+        fixed, controls, scale = len(self.fixed), self.rest[:-2], self.scale * active[:, None]
+        moments, effects, result = moments[:, None] / self.weight, self.effects[:, :-2], np.zeros((self.size, 1))
+        gram = self.gram * np.outer(active, active) + ridge * np.eye(len(controls))
+        result[controls] = scale * _least_squares(gram, scale * (moments[controls] - effects.T @ moments[:fixed]))
+        result[:fixed] = _least_squares(self.fixed, moments[:fixed]) - effects @ result[controls]
         return result
 
     def path(self, learner: str) -> Iterator[Floats]:
@@ -71,14 +89,19 @@ class _Fit:
             yield slopes.copy()
 
 
-def _tuned_fit(parts: list[Floats], fixed: int, controls: Indices, learner: str) -> Floats:
-    whole = _Fit(np.sum(parts, axis=0), fixed, controls)
+def _tuned_fit(parts: list[Floats], test: Floats, fixed: int, controls: Indices, learner: str) -> Floats:
+    whole, ridge, active = _Fit(np.sum(parts, axis=0), fixed, controls), 0.0, np.ones(len(controls), bool)
     if learner == "ols" or not len(controls):
-        return whole.residuals(_least_squares(whole.gram, whole.moments))
-    # A single training block leaves nothing to tune on. It gets a penalty of 0.1.
-    chosen = _choose(parts, fixed, controls, learner) if len(parts) > 1 else np.full(2, 8 if learner == "ridge" else 5)
-    path = [slopes for _, slopes in zip(range(chosen.max() + 1), whole.path(learner), strict=False)]
-    return whole.residuals(np.column_stack([path[step][:, target] for target, step in enumerate(chosen)]))
+        slopes = _least_squares(whole.gram, whole.moments)
+    else:
+        # A single training block leaves nothing to tune on. It gets a penalty of 0.1.
+        untuned = np.full(2, 8 if learner == "ridge" else 5)
+        chosen = _choose(parts, fixed, controls, learner) if len(parts) > 1 else untuned
+        path = list(islice(whole.path(learner), chosen.max() + 1))
+        slopes = np.column_stack([path[step][:, target] for target, step in enumerate(chosen)])
+        ridge, active = (RIDGE_GRID[chosen[1]], active) if learner == "ridge" else (ridge, slopes[:, 1] != 0)
+    residuals = whole.residuals(slopes)
+    return np.hstack([residuals, whole.response(test @ residuals[:, 0], ridge, active)])
 
 
 def _choose(parts: list[Floats], fixed: int, controls: Indices, learner: str) -> Indices:

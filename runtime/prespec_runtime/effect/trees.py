@@ -85,8 +85,8 @@ class Trees:
         def fit(task: tuple[int, int]) -> tuple[Indices, Floats]:
             own, held_out = design.apart.codes == task[0], folds.outer[block] == task[1]
             training, test = np.flatnonzero(own & ~held_out), np.flatnonzero(own & held_out)
-            linear = coefficients[task[0] * folds.number + task[1]].T
-            left = (linear @ design.matrix)[:, training]
+            linear = coefficients[task[0] * folds.number + task[1]].T[:2]
+            left = (linear @ design.matrix).take(training, axis=1)
             if self.groups is not None:
                 left += (linear @ design.means)[:, self.groups[training]]
             scale = np.maximum(left.std(axis=1, keepdims=True), 1e-200)
@@ -99,7 +99,7 @@ class Trees:
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
             for test, predicted in pool.map(fit, tasks):
-                result[:, test] -= predicted
+                result[:2, test] -= predicted
                 advance(1 / len(tasks))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
