@@ -70,12 +70,14 @@ def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], f
             raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
         context.proofs.update(certificate.analyses)
         fresh = _run_again(plan, context, stored.provenance)
+        if context.proofs:
+            raise _Mismatch(f"certificate.json has proofs for {listing(list(context.proofs))}, which needs none")
         if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
             raise _Mismatch(f"in results.json, {difference}")
-        if report.replace(b"\r\n", b"\n") != render_html(stored).encode().replace(b"\r\n", b"\n"):
+        if not _report_agrees(report, stored):
             raise _Mismatch("report.html does not say what results.json says")
     except _Mismatch as mismatch:
-        if stored and (changed := _changed_tables(stored, context, mismatch)):
+        if stored and (changed := _changed_tables(stored, context, mismatch, report)):
             raise failure(Code.CHANGED_DATA, changed) from None
         if made_by != now.prespec or written_format != "prespec-results/1":
             versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
@@ -110,14 +112,31 @@ def _run_again(plan: Plan, context: Context, provenance: Provenance) -> Results:
         raise _Mismatch(f"the study no longer runs ({first.place}: {first.message})") from error
 
 
-def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch) -> str:
-    """The files that differ in their values or, beyond a float's digits, might."""
-    pairs = list(zip(stored.inputs, context.inputs, strict=False))
-    if changed := [
-        now.file for then, now in pairs if then.sha256 != now.sha256 and then.values_sha256 != now.values_sha256
-    ]:
+def _report_agrees(report: bytes, stored: Results) -> bool:
+    try:
+        return report.replace(b"\r\n", b"\n") == render_html(stored).encode().replace(b"\r\n", b"\n")
+    except (
+        ArithmeticError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ):  # Altered results need not make sense.
+        return False
+
+
+def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch, report: bytes) -> str:
+    """How the data differ, if they do. The digest of the values does not see digits beyond a float's."""
+    resaved = [
+        (then, now) for then, now in zip(stored.inputs, context.inputs, strict=False) if then.sha256 != now.sha256
+    ]
+    if changed := [now.file for then, now in resaved if then.values_sha256 != now.values_sha256]:
         return f"{listing(changed)} no longer holds the values that were used"
-    return str(mismatch) if isinstance(mismatch.__cause__, PrespecError) else ""
+    if isinstance(mismatch.__cause__, PrespecError):
+        return str(mismatch)
+    if resaved and _report_agrees(report, stored):
+        return f"the bytes of {listing([now.file for _, now in resaved])} differ, and {mismatch}"
+    return ""
 
 
 def _as_stored(fresh: Results, stored: Results) -> Any:

@@ -72,6 +72,12 @@ def test_comments_line_ends_and_row_order_do_not_matter(study):
         ("out/results.json", r"(?s).{99}$", "", "altered"),
         ("out/certificate.json", r'"numerators":"', '"numerators":"9', "altered"),
         ("out/certificate.json", r'"analyses":.*', '"analyses":{}}', "altered"),
+        (
+            "out/certificate.json",
+            '"analyses":{',
+            '"analyses":{"x":{"point":{"numerators":"","denominators":""},"parts":[]},',
+            "altered",
+        ),
         ("out/report.html", "does not settle whether", "shows that", "altered"),
     ],
 )

@@ -41,7 +41,7 @@ class Context:
     """Files that stand in for those that the spec names, by table."""
     progress: Progress = no_progress
     verifying: bool = False
-    """If so, `proofs` are stored ones, and none is looked for. Otherwise the analyses add theirs."""
+    """If so, `proofs` are stored ones, which the analyses take out. Otherwise they look for their own, and add them."""
     proofs: dict[str, certificate.Analysis] = field(default_factory=dict)
     inputs: list[InputFile] = field(default_factory=list)
     """Every file that has been read."""

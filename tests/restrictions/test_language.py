@@ -106,12 +106,13 @@ def test_a_verdict_names_what_it_rests_on_and_an_open_pair_its_witnesses(tmp_pat
         (
             ["tau increasing in x", "sum(tau) <= 9", 'tau["p"] - tau["r"] >= 0.25'],
             "`r0` and `r2`",
-            "`r0` by 0.25 or `r2` by 0.25",
+            "`r0` go the wrong way by 0.25 or loosen `r2` by 0.25",
         ),
         (["sum(tau) == 1", "tau <= 0.249999999999"], "`r0` and `r1`", "`r1` by 0.000000000001"),
+        (["tau smooth in 100 * x by 0.01", 'tau["r"] - tau["p"] >= 3'], "`r0` and `r1`", "rate of `r0` by 0.02"),
         (["mean(tau) >= 5", "tau increasing in x"], "meet `r0`", "`r0` by 1."),
-        (["count(tau != 1) <= 1", "sum(tau) >= 8"], "`r0` and `r1`", "`r0` by 1 or `r1` by 1"),
-        (["count(tau != 1) <= 1", "sum(tau) >= 2.5 per g"], "`r0` and `r1`", "`r0` by 1 or `r1` by 0.5"),
+        (["count(tau != 1) <= 1", "sum(tau) >= 8"], "`r0` and `r1`", "`r0` by 1 or loosen `r1` by 1"),
+        (["count(tau != 1) <= 1", "sum(tau) >= 2.5 per g"], "`r0` and `r1`", "`r0` by 1 or loosen `r1` by 0.5"),
         (["sum(tau^2) <= 1", "sum(tau) >= 2.5"], "`r0` and `r1`", "`r0` by 0.563"),
         (["sum(abs(tau - 9)) <= 3", "sum(0 * tau) >= 1"], "meet `r1`", "mending too"),
     ],
@@ -149,3 +150,30 @@ def test_the_greatest_risk_closes_on_long_decimals(tmp_path, line):
     columns["low"] = [rng.uniform(0.1, 1.9) for _ in range(300)]
     for model in run(tmp_path, blocks, d=csv_text(**columns))["analyses"]["x"]["models"].values():
         assert model["attained_upper"] == pytest.approx(model["upper"], rel=1e-6)
+
+
+def test_a_let_is_compared_exactly_inside_a_restriction(tmp_path):
+    cohort = "let z = x / 10 + 0.2"
+    assert pair(tmp_path, "tau <= (if z <= 0.3 then 4 else 0)", cohort=cohort) == pair(tmp_path)
+
+
+@pytest.mark.parametrize("width", ["1e4", "1e9", "1e17"])
+@pytest.mark.parametrize(
+    "lines", [["mean(tau) in [1, 1.5]", "count(tau != 0) <= 2"], ["tau increasing in a"], ["mean(tau) == 1.1"]]
+)
+def test_one_very_wide_box_costs_no_sharpness(tmp_path, width, lines):
+    def found(reach):
+        box = f'[if id == "p" then -{reach} else 0, if id == "p" then {reach} else 4]'
+        blocks = study(*(f"restrict r{at}: {line}" for at, line in enumerate(lines)), box=box)
+        return run(tmp_path, blocks, d=csv_text(**COLUMNS))["analyses"]["x"]
+
+    wide, ordinary = found(width), found(50)
+    assert wide["pairs"]["a"]["b"]["exact_upper"] == ordinary["pairs"]["a"]["b"]["exact_upper"]
+    for key in ("lower", "attained_lower"):
+        assert wide["models"]["b"][key] == pytest.approx(ordinary["models"]["b"][key], abs=1e-5)
+
+
+def test_each_unit_can_be_held_against_the_mean_of_many(tmp_path):
+    columns = {"id": range(400), "g": "u" * 400, "x": [0] * 400, "a": [1, -1] * 200, "b": [0] * 400, "w": [1] * 400}
+    found = run(tmp_path, study("restrict r: tau - mean(tau) in [-1, 1]"), d=csv_text(**columns))["analyses"]["x"]
+    assert found["pairs"]["a"]["b"]["exact_upper"] == "3"

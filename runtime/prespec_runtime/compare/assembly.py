@@ -1,6 +1,7 @@
 """A box and rational rows to the checker's problem: integers, split into components."""
 
 import math
+import statistics
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,13 +15,15 @@ from prespec_runtime.checker.problem import DEGREE, Phi, Problem, owners, starts
 from prespec_runtime.compare.rows import Row
 from prespec_runtime.exact import common_multiple
 
+_WIDE = 1000
+_Limit = tuple[int, int | None, int | None]
 _SQUARE_BITS = 64
 """An ellipsoid's coefficients are kept to this many bits, between two integers, if they would need more."""
 
 
 class Assembly(NamedTuple):
     box: Box
-    """With the thresholds added, and narrowed by the rows."""
+    """With the helpers added, and narrowed by the rows."""
     problem: Problem[Ints] | None
     free: Indices
     """Units that are in no row."""
@@ -47,22 +50,40 @@ def assemble(box: Box, restrictions: Mapping[int, list[Row]]) -> Assembly | None
     needed += [side for _, (row, _) in rows if _is_simple(row) for side in (row.floor, row.ceiling) if side is not None]
     denominator = common_multiple({box.denominator, *(int(value.denominator) for value in needed)})
     factor = denominator // box.denominator
-    thresholds = max(0, max((max(row.coefficients, default=0) for _, (row, _) in rows), default=0) + 1 - len(box.low))
+    helpers = max(0, max((max(row.coefficients, default=0) for _, (row, _) in rows), default=0) + 1 - len(box.low))
     low, high = (box.low * factor).array.tolist(), (box.high * factor).array.tolist()
-    low, high = low + [min(low)] * thresholds, high + [max(high)] * thresholds
+    low, high = low + [min(low)] * helpers, high + [max(high)] * helpers
+    for row in (row for own in restrictions.values() for row in own if row.defines is not None):
+        assert row.defines is not None
+        spans = [sorted((a * low[unit], a * high[unit])) for unit, a in row.coefficients.items() if unit != row.defines]
+        low[row.defines], high[row.defines] = (
+            int(sum(span[0] for span in spans) // 1),
+            -int(-sum(span[1] for span in spans) // 1),
+        )
     kept, narrowing = [], set()
-    for statement, (row, rounded) in rows:
-        whole = _in_integers(statement, row, rounded, denominator)
-        if _is_contradictory(whole):
-            return None
-        for unit, least, most in _implied_limits(whole):
+
+    def narrow(statement: int, limits: list[_Limit]) -> None:
+        for unit, least, most in limits:
             if (least is not None and least > low[unit]) or (most is not None and most < high[unit]):
                 narrowing.add(statement)
                 low[unit] = low[unit] if least is None else max(low[unit], least)
                 high[unit] = high[unit] if most is None else min(high[unit], most)
+
+    for statement, (row, rounded) in rows:
+        whole = _in_integers(statement, row, rounded, denominator)
+        if _is_contradictory(whole):
+            return None
+        narrow(statement, _implied_limits(whole))
         if len(whole.units) > (row.phi == Phi.LINEAR):
             kept.append(whole)
-    nothing = Ints(np.zeros(thresholds, np.int64))
+    # Beside one very wide box, the others would vanish in a solver's tolerance.
+    widths = [end - start for start, end in zip(low, high, strict=True)]
+    ordinary = _WIDE * max(1, statistics.median_low(widths))
+    if wide := {unit for unit, width in enumerate(widths) if width > ordinary}:
+        touched = [row for row in kept if row.phi == Phi.LINEAR and not wide.isdisjoint(row.units)]
+        for whole in touched + touched[::-1]:
+            narrow(whole.statement, _limits_from_the_rest(whole, wide, low, high))
+    nothing = Ints(np.zeros(helpers, np.int64))
     forecasts = [Ints.joined([forecast * factor, nothing]) for forecast in box.forecasts]
     box = Box(forecasts, Ints.joined([box.weights, nothing]), Ints.of(low), Ints.of(high), denominator)
     if (box.low > box.high).any():
@@ -115,7 +136,7 @@ def _is_contradictory(row: _Whole) -> bool:
     return floor > ceiling or (ceiling < 0 and row.phi != Phi.LINEAR) or (not row.units and not floor <= 0 <= ceiling)
 
 
-def _implied_limits(row: _Whole) -> list[tuple[int, int | None, int | None]]:
+def _implied_limits(row: _Whole) -> list[_Limit]:
     """A linear row on one unit is a limit on it. No term of another kind of row can exceed the ceiling by itself."""
     if row.phi == Phi.LINEAR:
         if len(row.units) != 1:
@@ -131,6 +152,20 @@ def _implied_limits(row: _Whole) -> list[tuple[int, int | None, int | None]]:
     shares = [-(-row.ceiling // a) for a in row.coefficients]
     radii = [math.isqrt(share - 1) + 1 if share and row.phi == Phi.SQUARE else share for share in shares]
     return [(unit, c - radius, c + radius) for unit, c, radius in zip(row.units, row.centres, radii, strict=True)]
+
+
+def _limits_from_the_rest(row: _Whole, wide: set[int], low: list[int], high: list[int]) -> list[_Limit]:
+    """What a linear row leaves for each wide unit, whatever the others are. Rounded outward."""
+    spans = [sorted((a * low[unit], a * high[unit])) for unit, a in zip(row.units, row.coefficients, strict=True)]
+    least, most = map(sum, zip(*spans, strict=True))
+    limits: list[_Limit] = []
+    for unit, a, (own_least, own_most) in zip(row.units, row.coefficients, spans, strict=True):
+        if unit in wide:
+            floor = None if row.floor is None else row.floor - most + own_most
+            ceiling = None if row.ceiling is None else row.ceiling - least + own_least
+            below, above = (floor, ceiling) if a > 0 else (ceiling, floor)
+            limits.append((unit, None if below is None else below // a, None if above is None else -(-above // a)))
+    return limits
 
 
 def _by_component(box: Box, rows: list[_Whole]) -> Problem[Ints]:

@@ -64,7 +64,7 @@ def under_restrictions(call: Compare, box: Box, job: Job) -> Iterator[Certified]
         return
     if not job.context.verifying:
         job.context.proofs[call.name] = _produce(call, box, rows, assembly, parts, job)
-    written = job.context.proofs.get(call.name)
+    written = job.context.proofs.pop(call.name, None) if job.context.verifying else job.context.proofs[call.name]
     if (
         written is None
         or assembly is None
@@ -102,7 +102,7 @@ def _produce(
         raise refusal(Code.LIMIT, message, "Compare fewer models or subgroups.", place=place)
     point = find_point(problem) if problem else "empty"
     if isinstance(point, str):
-        raise explain(call.name, [restriction.name for restriction in call.restrictions], box, rows, place)
+        raise explain(call.name, call.restrictions, box, rows, place)
     with job.context.progress(call.name, len(every)) as advance:
         proofs = [prove(goals, point, advance) for goals in every]
     written = [certificate.Part(part.level, found) for part, found in zip(job.parts, proofs, strict=True)]

@@ -7,6 +7,7 @@ from typing import Literal
 from gmpy2 import mpq
 
 from prespec_compiler.diagnostics import Code, PrespecError, listing, refusal
+from prespec_compiler.plan import Ordering, Restriction, Smoothness
 from prespec_runtime.checker.box import Box
 from prespec_runtime.compare.assembly import assemble
 from prespec_runtime.compare.rows import Row
@@ -14,10 +15,16 @@ from prespec_runtime.solver.feasibility import find_point
 
 Status = Literal["met", "empty", "unknown"]
 _MOST_MENDED = 6
+_MENDS: dict[type, str] = {
+    Ordering: "let each step of {} go the wrong way by {:f}",
+    Smoothness: "raise the rate of {} by {:f}",
+}
 
 
-def explain(analysis: str, names: list[str], box: Box, rows: list[list[Row]], place: str) -> PrespecError:
-    everything = dict(enumerate(rows))
+def explain(
+    analysis: str, restrictions: tuple[Restriction, ...], box: Box, rows: list[list[Row]], place: str
+) -> PrespecError:
+    names, everything = [restriction.name for restriction in restrictions], dict(enumerate(rows))
     if _status(box, everything) == "unknown":
         return refusal(
             Code.CONFLICT,
@@ -26,13 +33,17 @@ def explain(analysis: str, names: list[str], box: Box, rows: list[list[Row]], pl
             place=place,
             reason="No effects were found that meet them all exactly, and no proof that there are none.",
         )
-    conflict = everything
+    conflict, minimal = everything, True
     for statement in everything:
-        if _status(box, rest := {other: conflict[other] for other in conflict if other != statement}) == "empty":
-            conflict = rest
+        status = _status(box, rest := {other: conflict[other] for other in conflict if other != statement})
+        conflict, minimal = rest if status == "empty" else conflict, minimal and status != "unknown"
     mends = {statement: _least_loosening(box, conflict, statement) for statement in list(conflict)[:_MOST_MENDED]}
-    options = [f"`{names[statement]}` by {amount:f}" for statement, amount in mends.items() if amount is not None]
-    remedy = f"Remove one, or loosen the limits of {listing(options, '', 'or')}." if options else "Remove one of them."
+    options = [
+        _MENDS.get(type(restrictions[statement].shapes[0]), "loosen {} by {:f}").format(f"`{names[statement]}`", amount)
+        for statement, amount in mends.items()
+        if amount is not None
+    ]
+    remedy = listing(["Remove one", *options], "", "or") + "."
     statement, amount = next(iter(mends.items()))
     if amount is not None and _status(box, _loosened(everything, statement, amount)) == "empty":
         remedy += " The other restrictions may then need mending too."
@@ -43,7 +54,7 @@ def explain(analysis: str, names: list[str], box: Box, rows: list[list[Row]], pl
         remedy,
         place=place,
         reason="Over an empty set, every claim would be true."
-        + " None of these can be left out of the conflict." * (len(conflict) > 1),
+        + " None of these can be left out of the conflict." * (minimal and len(conflict) > 1),
     )
 
 

@@ -13,7 +13,7 @@ from prespec_compiler.plan import Budget, Linear, Ordering, Restriction, Share, 
 from prespec_compiler.terms import AGGREGATES, Apply, Column, Term, show
 from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.problem import Phi
-from prespec_runtime.tables.evaluation import Evaluator, Value
+from prespec_runtime.tables.evaluation import Evaluator, Value, to_floats
 from prespec_runtime.tables.selection import Selection
 
 MAX_TERMS = 2_000_000
@@ -28,11 +28,13 @@ class Row(NamedTuple):
     floor: mpq | None
     ceiling: mpq | None
     centres: dict[int, mpq] | None = None
-    give: int = 1
+    give: mpq = _ONE
+    defines: int | None = None
+    """The helper unit that this row sets equal to a sum of the others."""
 
 
 def rows_of(restrictions: tuple[Restriction, ...], selection: Selection) -> list[list[Row]]:
-    """Each restriction's rows. Unit numbers beyond the cohort's are thresholds, which weigh nothing."""
+    """Each restriction's rows. Unit numbers beyond the cohort's are helpers, which weigh nothing."""
     builder = _Builder(selection)
     return [builder.rows(restriction) for restriction in restrictions]
 
@@ -54,12 +56,16 @@ class _Groups(Evaluator):
     def float_is_faithful(self, name: str) -> bool:
         return False
 
+    def is_plain(self, term: Term) -> bool:
+        """Here a `let` looks like a stored column, and its float may be rounded more than once."""
+        return False
+
     def value(self, term: Term, exact: bool = False) -> Value:
         if not isinstance(term, Apply) or term.op not in AGGREGATES:
             return super().value(term, exact)
         values = self.known(term.args[0]) * (self.shares() if term.op == "mean" else 1)
         sums = np.array([values[members].sum() for members in self.members], dtype=object)[self.codes]
-        return Value(sums if exact else sums.astype(float))
+        return Value(sums if exact else to_floats(sums))
 
     def known(self, term: Term) -> Array:
         data, state = self.value(term, exact=True)
@@ -86,8 +92,8 @@ class _Builder:
     def __init__(self, selection: Selection) -> None:
         self.selection, self.frame = selection, selection.frame
         self.weights = self.frame.value(self.frame.call.weights, exact=True).data[selection.rows]
-        self.next_threshold, self.terms = len(selection.rows), 0
-        self._unit_by_key: dict[str, int] = {}
+        self.next_helper, self.terms = len(selection.rows), 0
+        self._unit_by_key: dict[str, list[int]] = {}
 
     def rows(self, restriction: Restriction) -> list[Row]:
         groups, rows = self._groups(restriction), []
@@ -101,7 +107,7 @@ class _Builder:
                 self.terms += len(row.coefficients)
                 if self.terms > MAX_TERMS:
                     message = f"the restrictions have more than {MAX_TERMS:,} terms, by `{restriction.name}`"
-                    raise self._refusal(Code.LIMIT, message, "Avoid holding each unit against a sum over many units.")
+                    raise self._refusal(Code.LIMIT, message, "Use fewer restrictions or units.")
         return rows
 
     def _refusal(self, code: Code, message: str, remedy: str) -> PrespecError:
@@ -123,13 +129,20 @@ class _Builder:
             codes = self.frame.levels(Column(restriction.per), rows[units])[0]
         return _Groups(self.selection, units, codes, self.weights, restriction.name)
 
+    def _helper(self) -> int:
+        self.next_helper += 1
+        return self.next_helper - 1
+
     def _unit(self, key: str) -> int:
         if not self._unit_by_key:
-            self._unit_by_key = {name: unit for unit, name in enumerate(self.frame.base.row_names(self.selection.rows))}
+            for unit, name in enumerate(self.frame.base.row_names(self.selection.rows)):
+                self._unit_by_key.setdefault(name, []).append(unit)
+        if len(self._unit_by_key.get(key, ())) > 1:
+            raise self._refusal(Code.KEY, f'`tau["{key}"]` names two rows', "Take the commas out of their keys.")
         if key not in self._unit_by_key:
             remedy = did_you_mean(key, self._unit_by_key, '"') or "Check the key, and that no filter removes its row."
             raise self._refusal(Code.UNKNOWN_NAME, f'`tau["{key}"]` names no row of the cohort', remedy)
-        return self._unit_by_key[key]
+        return self._unit_by_key[key][0]
 
     @staticmethod
     def _inside(share: Share, groups: _Groups) -> Array:
@@ -142,18 +155,24 @@ class _Builder:
         floors, ceilings = (None if side is None else read(side) for side in (shape.low, shape.high))
         shares = [(share, read(share.outside), self._inside(share, groups)) for share in shape.shares]
         for members in groups.members:
+            sums: list[dict[int, mpq]] = []
+            for share, _, inside in shares:
+                terms = (
+                    dict(zip(groups.units[members].tolist(), inside[members], strict=True))
+                    if share.of in AGGREGATES
+                    else {}
+                )
+                if terms and by_unit:
+                    # Every unit is held against this sum, so it becomes a unit itself and the rows stay short.
+                    helper = self._helper()
+                    yield Row(Phi.LINEAR, terms | {helper: -_ONE}, _ZERO, _ZERO, give=_ZERO, defines=helper)
+                    terms = {helper: _ONE}
+                sums.append(terms if share.key is None else {self._unit(share.key): _ONE})
             for at in members if by_unit else members[:1]:
                 coefficients: dict[int, mpq] = {}
-                for share, outside, inside in shares:
-                    if share.of in ("sum", "mean"):
-                        units, values = groups.units[members].tolist(), outside[at] * inside[members]
-                    else:
-                        units, values = (
-                            [int(groups.units[at]) if share.key is None else self._unit(share.key)],
-                            [outside[at]],
-                        )
-                    for unit, value in zip(units, values, strict=True):
-                        coefficients[unit] = coefficients.get(unit, _ZERO) + value
+                for (_, outside, _), terms in zip(shares, sums, strict=True):
+                    for unit, value in (terms or {int(groups.units[at]): _ONE}).items():
+                        coefficients[unit] = coefficients.get(unit, _ZERO) + outside[at] * value
                 floor, ceiling = (None if side is None else side[at] for side in (floors, ceilings))
                 yield Row(Phi.LINEAR, coefficients, floor, ceiling)
 
@@ -184,7 +203,13 @@ class _Builder:
             if isinstance(shape, Smoothness):
                 rate = mpq(Fraction(shape.rate))
                 for (below, first), (above, second) in pairwise(ranked):
-                    yield Row(Phi.LINEAR, {first: _ONE, second: -_ONE}, rate * (below - above), rate * (above - below))
+                    yield Row(
+                        Phi.LINEAR,
+                        {first: _ONE, second: -_ONE},
+                        rate * (below - above),
+                        rate * (above - below),
+                        give=above - below,
+                    )
                 continue
             levels = [[unit for _, unit in tied] for _, tied in groupby(ranked, key=lambda entry: entry[0])]
             for lower, upper in pairwise(levels):
@@ -192,9 +217,9 @@ class _Builder:
                     yield from (_no_more(first, second) for first in lower for second in upper)
                 else:
                     # One threshold between two levels of ties, in place of a row for every pair.
-                    threshold, self.next_threshold = self.next_threshold, self.next_threshold + 1
+                    threshold = self._helper()
                     yield from (_no_more(unit, threshold) for unit in lower)
-                    yield from (_no_more(threshold, unit)._replace(give=0) for unit in upper)
+                    yield from (_no_more(threshold, unit)._replace(give=_ZERO) for unit in upper)
 
 
 def _no_more(first: int, second: int) -> Row:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design

@@ -62,6 +62,8 @@ class Model:
         highs.run()
         solution, optimal = highs.getSolution(), highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
         status, basis = highs.getBasicVariables() if highs.getNumNz() else (None, None)
+        if highs.getNumRow() < self._rows:  # HiGHS refuses rows with entries beyond its range.
+            return Vertex(np.zeros(columns), np.zeros(self._rows), None, False)
         z = np.array(solution.col_value[:columns]) if solution.value_valid else np.zeros(columns)
         y = -np.array(solution.row_dual) if optimal else np.zeros(self._rows)
         return Vertex(z, y, np.asarray(basis, np.intp) if status == highspy.HighsStatus.kOk else None, optimal)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -95,11 +96,31 @@ def _by_search(
         grid = 2 ** max(0, _CUT_BITS - int(widths[widths > 0].min(initial=_CUT_BITS)))
     roots = (refined(tree.propagated(block), grid) if branching else block).tile(copies)
     search = Search(roots, objective.refined(grid), anchor._replace(numerators=anchor.numerators * grid))
+    while task.kind == "least" and not branching and (closer := _zoomed(search)):
+        if not (sharper := Search(closer, objective, feasible=True)).found.all():
+            break
+        search = sharper
     nodes, cells = methods.budget(roots, task.kind == "least")
     search.run(methods.Budget(nodes, max(int(cells * share), 20 * len(roots.low) * (task.kind == "greatest"))))
     near, fine = search.view.point(search.best)
-    witness, _ = settle(block.tile(copies) if branching else roots, objective, near, fine * grid, anchor)
+    witness, _ = settle(block.tile(copies) if branching else search.problem, objective, near, fine * grid, anchor)
     multipliers = search.multipliers(exact=task.kind == "difference" and Phi.SQUARE not in block.terms)
     splits = search.splits
     columns = (Ints.of(grid), Ints(splits.node), Ints(splits.which), splits.point, Ints(splits.on_term))
     return witness, multipliers, Tree(*map(write_integers, columns)) if branching else None
+
+
+def _zoomed(search: Search) -> Problem[Ints] | None:
+    """A smaller box about the point of least risk, if the box is so wide that the risk is lost in a solver's tolerance.
+
+    The problem is convex, so limits that do not bind change neither the point nor the multipliers.
+    """
+    problem, costs, first = search.problem, search.costs, starts(search.problem.sizes)
+    slope = np.abs(2 * costs.quadratic * search.best + costs.linear)
+    too_wide = (np.maximum.reduceat(slope, first) < 2**-8) & (search.view.width_bits > 8) & search.found
+    if not too_wide.any():
+        return None
+    near, grid = search.view.point(search.best)
+    width = (problem.high - problem.low).maxima(first)
+    centre, reach = near // grid, (width // 64).where(too_wide, width + 1)[problem.unit_component]
+    return replace(problem, low=problem.low.at_least(centre - reach), high=problem.high.at_most(centre + reach))

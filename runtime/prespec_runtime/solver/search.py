@@ -37,12 +37,17 @@ class _Nodes(NamedTuple):
 class Search:
     """`best` is the best point found in each component, as the view has it; `found` says where there is one."""
 
-    def __init__(self, problem: Problem[Ints], objective: Objective, anchor: Fractions | None = None) -> None:
+    def __init__(
+        self, problem: Problem[Ints], objective: Objective, anchor: Fractions | None = None, *, feasible: bool = False
+    ) -> None:
         self.problem, self.objective, self.view = problem, objective, View(problem)
         self.costs, count = self.view.costs(objective), len(problem.sizes)
         self.best = self.view.floats.low.copy() if anchor is None else self.view.place_of(anchor)
         self.found = np.full(count, anchor is not None)
-        self.value = sums_by(problem.unit_component, self.costs.at(self.best)) - 1e-6 * ~self.found
+        self._feasible = feasible or anchor is not None
+        # Without a point to beat, a search for any point only has to reach 0, and one for the best takes the first.
+        start = sums_by(problem.unit_component, self.costs.at(self.best))
+        self.value = start if anchor else np.full(count, -np.inf if feasible else -1e-6)
         nothing = np.zeros(0, np.intp)
         self.splits = tree.Splits(nothing, nothing, Ints(nothing), nothing > 0)
         self.nodes = self._solve(np.arange(count), np.arange(count))
@@ -120,7 +125,7 @@ class Search:
             low, high = (np.clip(self.view.position(end, units), 0, 1) for end in (exact.low, exact.high))
             problem = replace(self.view.floats.tile(root), low=low, high=np.maximum(low, high), spent=exact.spent)
             costs, empty = self.costs.among(units, root), tree.is_empty(exact)
-        relaxed = methods.relax(problem, costs, elastic=not (at_root and self.found.all()))
+        relaxed = methods.relax(problem, costs, elastic=not (at_root and self._feasible))
         component, usable = problem.unit_component, (relaxed.shortfall == 0) & ~empty
         value = sums_by(component, costs.at(relaxed.x))
         bound = value + sums_by(component, relaxed.excess) - relaxed.shortfall

@@ -156,7 +156,7 @@ class Evaluator(ABC):
     def _compare(self, term: Apply, exact: bool) -> Value:
         first, *rest = args = [self.value(arg) for arg in term.args]
         if first.data.dtype != object and (
-            not all(map(self._is_plain, term.args))
+            not all(map(self.is_plain, term.args))
             or (any((first.data == arg.data).any() for arg in rest) and not all(map(self._is_faithful, term.args)))
         ):
             first, *rest = args = [self.value(arg, exact=True) for arg in term.args]
@@ -168,10 +168,10 @@ class Evaluator(ABC):
             holds = _COMPARISONS[term.op](first.data, rest[0].data)
         return Value(_flag(holds, exact), _worst(*(arg.state for arg in args)))
 
-    def _is_plain(self, term: Term) -> bool:
+    def is_plain(self, term: Term) -> bool:
         """Whether the term's float is its exact value, correctly rounded."""
         if isinstance(term, Apply):
-            return term.op == "negate" and self._is_plain(term.args[0])
+            return term.op == "negate" and self.is_plain(term.args[0])
         return isinstance(term, Constant) or term.name not in self.lets
 
     def _is_faithful(self, term: Term) -> bool:
@@ -181,8 +181,7 @@ class Evaluator(ABC):
 
     def _whole_numbers(self, terms: Sequence[Term]) -> bool:
         return all(
-            self._is_plain(term) and (self.value(term).data % 1 == 0).all() and self._is_faithful(term)
-            for term in terms
+            self.is_plain(term) and (self.value(term).data % 1 == 0).all() and self._is_faithful(term) for term in terms
         )
 
     def _fault(self, value: Value, where: Mask, term: Term, problem: str) -> Value:
