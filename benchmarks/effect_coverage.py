@@ -12,13 +12,16 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
+
 from harness import Targets, fresh_seed
 from panels import SLOPE, draw, interval
 from peers.double_ml import fit
 
 BLOCKS = (10, 20, 50, 200)
 LINEAR = ["equal", "lognormal", "skewed", "additive 2", "additive 5", "arbitrary 5"]
-CELLS = [("ols", design, 10, 1000) for design in LINEAR] + [("boosting", design, 3, 400) for design in ("equal", "lognormal")]
+CELLS = [("ols", design, 10, 1000) for design in LINEAR] + [
+    ("boosting", design, 3, 400) for design in ("equal", "lognormal")
+]
 PEER_RUNS = 100
 
 
@@ -41,7 +44,11 @@ def cell(job: tuple[str, str, int, int, int, int]) -> tuple[float, float, float]
 
 def main(share: float) -> int:
     seed, targets = fresh_seed(), Targets()
-    jobs = [(learner, design, repeats, int(runs * share), blocks, seed) for learner, design, repeats, runs in CELLS for blocks in BLOCKS]
+    jobs = [
+        (learner, design, repeats, int(runs * share), blocks, seed)
+        for learner, design, repeats, runs in CELLS
+        for blocks in BLOCKS
+    ]
     with ProcessPoolExecutor() as pool:
         found = pool.map(cell, jobs)
         for learner, design, _, _ in CELLS:

@@ -1,5 +1,6 @@
 """The command line: a thin layer over the API."""
 
+import gc
 import shlex
 import sys
 from collections.abc import Iterable
@@ -32,6 +33,14 @@ class Exit(IntEnum):
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program. Start-up is mostly imports, whose objects the collector would scan again and again."""
+        gc.set_threshold(200_000, 20, 100)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

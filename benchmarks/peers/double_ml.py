@@ -27,5 +27,8 @@ def fit(table, name):
 if __name__ == "__main__":
     table = pd.read_csv(sys.argv[1])
     model = fit(table, sys.argv[2])
-    fits = [1 - np.mean((table[c] - model.predictions[m].ravel()) ** 2) / table[c].var() for c, m in (("d", "ml_m"), ("y", "ml_l"))]
+    fits = [
+        1 - np.mean((table[c] - model.predictions[m].ravel()) ** 2) / table[c].var()
+        for c, m in (("d", "ml_m"), ("y", "ml_l"))
+    ]
     np.savetxt(f"{sys.argv[1]}.r2", fits)

@@ -38,6 +38,8 @@ def line_parser(strict: bool = False) -> Lark:
         postlex=_WholeWords(),
         propagate_positions=True,
         strict=strict,
+        # Building the tables is half of a check. They are kept beside the bytecode, which is trusted as much.
+        cache=not strict and str(Path(__file__).with_name("__pycache__") / "prespec.lalr"),
     )
 
 

@@ -63,7 +63,7 @@ def _require_one_status(tables: list[Table]) -> None:
         for name, source in table.sources.items():
             if name not in table.call.key:
                 other, frozen = seen.setdefault(
-                    (table.sheet.sha256, source.position), (table.call.name, source.spec.frozen)
+                    (table.sheet.source.sha256, source.position), (table.call.name, source.spec.frozen)
                 )
                 if frozen != source.spec.frozen:
                     message = (

@@ -3,6 +3,7 @@ import random
 import pytest
 
 import prespec
+from prespec_runtime.tables import textfile
 from prespec_runtime.tables.table import read_table
 from studies import block, write_study
 
@@ -136,3 +137,10 @@ def test_mangled_files_are_read_or_refused(tmp_path):
         except prespec.PrespecError:
             outcomes.add("refused")
     assert outcomes == {1, "refused"}
+
+
+@pytest.mark.parametrize("content", [CLEAN, CLEAN + "\n" * 9, CLEAN.replace("-2\n", "-2\r\n\r\n\r\n"), CLEAN.rstrip()])
+def test_blocks_may_end_anywhere(tmp_path, monkeypatch, content):
+    for size in range(7, 30):
+        monkeypatch.setattr(textfile, "_BLOCK", size)
+        assert read(tmp_path, content) == VALUES

@@ -15,7 +15,7 @@ import numpy as np
 from prespec_runtime.arrays import Floats
 from prespec_runtime.compare import critical
 from prespec_runtime.compare.evidence import Evidence
-from prespec_runtime.distributions import student_above
+from prespec_runtime.distributions import student_above_each
 
 _ROUNDING = 2.0**-47
 _BLOCK = 2**17
@@ -57,7 +57,7 @@ def differences(evidence: Evidence, alpha: float, seed: int) -> Differences:
     paper = critical.union_value(pairs) * spread
     if evidence.df is not None:
         # Banerjee: each unit's standard error is scaled by its own t quantile before they are combined.
-        radii = (_spread(evidence, student_above(tail, evidence.df)) for tail in (pairs, best))
+        radii = (_spread(evidence, student_above_each(tail, evidence.df)) for tail in (pairs, best))
         return Differences(*common, next(radii), next(radii), paper, "banerjee", None)
     values = critical.critical_values(evidence, alpha, seed)
     return Differences(*common, values.pairs * spread, values.best * spread, paper, values.method, values.pairs)

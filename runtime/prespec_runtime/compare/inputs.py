@@ -14,7 +14,7 @@ from prespec_runtime.compare.correlation import read_correlation
 from prespec_runtime.compare.critical import union_value
 from prespec_runtime.compare.dependence import Clusters, Correlation, Dependence, Independent, Shock
 from prespec_runtime.compare.evidence import Evidence
-from prespec_runtime.distributions import student_above
+from prespec_runtime.distributions import student_above_each
 from prespec_runtime.job import Job
 from prespec_runtime.tables.evaluation import FIRST_FAULT
 from prespec_runtime.tables.frame import Frame
@@ -131,7 +131,7 @@ def noisy_evidence(call: Compare, job: Job) -> Evidence:
 def _require_plausible_ends(selection: Selection, box: Pair, evidence: Evidence) -> None:
     """Estimated ends may cross, but not by more than their noise would do in one study in a million."""
     tail = 1e-6 / (2 * len(evidence.low))
-    reach = union_value(tail) if evidence.df is None else student_above(tail, evidence.df)
+    reach = union_value(tail) if evidence.df is None else student_above_each(tail, evidence.df)
     room = reach * (evidence.sd_low + evidence.sd_high) + evidence.bias_high - evidence.bias_low
     message = f"the box [{show(box[0])}, {show(box[1])}] is reversed by more than its noise can explain"
     holds = evidence.low - evidence.high <= room + 1e-14 * np.abs(evidence.high)

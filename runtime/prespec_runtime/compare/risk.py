@@ -16,7 +16,7 @@ import numpy as np
 from prespec_runtime.arrays import Floats
 from prespec_runtime.compare.dependence import Spectrum
 from prespec_runtime.compare.evidence import Evidence
-from prespec_runtime.distributions import chi_square_below
+from prespec_runtime.distributions import chi_square_below_each
 
 
 class Risks(NamedTuple):
@@ -35,7 +35,7 @@ def risks(evidence: Evidence, alpha: float) -> Risks:
         # Half of α buys upper limits for all the variances at once.
         alpha /= 2
         estimated = max(1, int(np.count_nonzero(observed))) * (1 + evidence.is_box)
-        inflation = evidence.df / chi_square_below(alpha / estimated, evidence.df)
+        inflation = evidence.df / chi_square_below_each(alpha / estimated, evidence.df)
         low, high = low * inflation, high * inflation
     x = math.log(2 * len(nearest) / alpha)
     spectrum = evidence.dependence.spectrum(observed * np.maximum(low, high))

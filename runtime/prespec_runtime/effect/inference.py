@@ -52,7 +52,7 @@ def median_of(slopes: list[Slope]) -> Slope:
 
 
 def default_interval(slope: Slope, alpha: float) -> Estimate:
-    return _around(slope.estimate, math.sqrt(slope.variance), float(student_above(alpha / 2, np.array([slope.df]))[0]))
+    return _around(slope.estimate, math.sqrt(slope.variance), student_above(alpha / 2, slope.df))
 
 
 def normal_interval(slope: Slope, alpha: float) -> Estimate:

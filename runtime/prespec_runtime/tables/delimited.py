@@ -1,12 +1,12 @@
 """A delimited text file as a rectangle of cells. The declared columns show where the header is and what separates them."""
 
 import csv
-import hashlib
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Indices
+from prespec_runtime.tables.textfile import TextFile
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 ENCODING_REMEDY = 'Save the file as CSV in UTF-8, or name its encoding in the `data` block: `encoding "cp1252"`.'
@@ -27,15 +28,18 @@ _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Sheet:
-    """`body` has one record for each entry of `lines`, each with a cell for every entry of `header`."""
+    """The blocks of `body` have one record for each entry of `lines`, each with a cell for every entry of `header`."""
 
-    file: str
-    sha256: str
+    source: TextFile
     separator: str
     header: list[str]
     header_line: int
-    body: bytes
+    body: Callable[[], Iterable[bytes]]
     lines: Indices
+
+    @property
+    def file(self) -> str:
+        return self.source.path.name
 
     def position(self, name: str) -> int | None:
         """Where the header has this name: as it is spelt or, failing that, in another letter case."""
@@ -51,57 +55,54 @@ class Sheet:
         return found[0]
 
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
-        """These columns. In one that is read as numbers, a cell that is not a plain number is null."""
+        """These columns. In one that is read as numbers, a cell that is not a plain number is NaN."""
         if not types or not len(self.lines):
             return {position: pl.Series(dtype=dtype) for position, dtype in types.items()}
-        positions = sorted(types)
-        frame = pl.read_csv(
-            self.body,
-            has_header=False,
-            separator=self.separator,
-            schema={str(position): types.get(position, pl.String) for position in range(len(self.header))},
-            columns=positions,
-            ignore_errors=True,
-            encoding="utf8-lossy",
-        )
-        if frame.height != len(self.lines):
+        numbers = {position: np.empty(len(self.lines)) for position, dtype in types.items() if dtype == pl.Float64}
+        texts: dict[int, list[pl.Series]] = {position: [] for position in types if position not in numbers}
+        schema, done = {str(position): types.get(position, pl.String) for position in range(len(self.header))}, 0
+        for block in self.body():
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=self.separator,
+                schema=schema,
+                columns=sorted(types),
+                ignore_errors=True,
+            )
+            if (done := done + frame.height) > len(self.lines):
+                break
+            for position, values in zip(sorted(types), frame.get_columns(), strict=True):
+                if position in numbers:
+                    numbers[position][done - frame.height : done] = values.to_numpy()
+                else:
+                    texts[position].append(values)
+        if done != len(self.lines):
             raise refusal(Code.ROW, "the rows cannot be told apart", "Save the file again as CSV.", place=self.file)
-        return dict(zip(positions, frame.get_columns(), strict=True))
+        return {
+            position: pl.Series(numbers[position]) if position in numbers else pl.concat(texts[position], rechunk=True)
+            for position in types
+        }
 
     def place(self, record: int, column: str) -> str:
         return f"{self.file}, line {self.lines[record]}, column `{column}`"
 
 
 def read_sheet(path: Path, encoding: str, wanted: Sequence[ColumnSpec]) -> Sheet:
-    try:
-        if path.exists() and not path.is_file():
-            raise ValueError("it is not a file")
-        data = path.read_bytes()
-    except (OSError, ValueError) as error:
-        remedy = "Check the path, which is relative to the spec, or give the file with `--data NAME=PATH`."
-        cause = getattr(error, "strerror", error)
-        raise refusal(Code.FILE, f"cannot read `{path.name}`: {cause}", remedy, place=str(path)) from None
-    digest = hashlib.sha256(data).hexdigest()
-    if encoding != "utf-8":
-        data = data.decode(encoding, errors="replace").encode(errors="replace")
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    header = _find_header(data, wanted, path.name)
-    start = 0
-    for _ in range(header.line):
-        start = data.find(b"\n", start) + 1 or len(data)
-    end = len(data)
-    while end > start and data[end - 1] == ord("\n"):
-        end -= 1
-    data = data[start:end]
-    rows = _regular_rows(data, header)
-    if rows is None:
-        data, lines = _regularised(data, header, path.name)
+    source = TextFile(path, encoding)
+    header = _find_header(next(source.blocks(), b"")[:_HEADER_BYTES], wanted, path.name)
+    body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
+    rows, last = 0, b""
+    for last in body():
+        if (count := _regular_rows(last, header)) is None:
+            last, lines = _regularised(body(), header, path.name)
+            body = [last].copy
+            break
+        rows += count
     else:
         lines = np.arange(rows) + header.line + 1
-    sheet = Sheet(path.name, digest, header.separator, header.cells, header.line, data, lines)
-    _refuse_totals(sheet)
+    sheet = Sheet(source, header.separator, header.cells, header.line, body, lines)
+    _refuse_totals(sheet, last)
     return sheet
 
 
@@ -119,18 +120,18 @@ def _positions(header: list[str], name: str) -> list[int]:
     return [position for position, cell in enumerate(header) if cell.casefold().split() == folded]
 
 
-def _records(data: bytes, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
     """Each record with the number of lines read so far."""
-    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", errors="replace", newline="")
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(data) + 1, 2**31 - 1)))
+    text = (line for block in blocks for line in io.StringIO(block.decode(errors="replace")))
+    csv.field_size_limit(2**31 - 1)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _find_header(data: bytes, wanted: Sequence[ColumnSpec], file: str) -> _Header:
-    head, candidates = data[:_HEADER_BYTES], []
+def _find_header(head: bytes, wanted: Sequence[ColumnSpec], file: str) -> _Header:
+    candidates = []
     for separator in SEPARATORS:
-        for line, raw in islice(_records(head, separator, strict=False), _HEADER_ROWS):
+        for line, raw in islice(_records([head], separator, strict=False), _HEADER_ROWS):
             if any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):
                 folded = {" ".join(cell.casefold().split()) for cell in cells}
                 missing = [
@@ -176,14 +177,14 @@ def _regular_rows(body: bytes, header: _Header) -> int | None:
         if not np.isin(codes[outside[(outside >= 0) & (outside < len(body))]], list(separator + b'"\n')).all():
             return None
         skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
-    rows = skeleton.count(b"\n") + 1
-    if not gaps or len(skeleton) != rows * (len(gaps) + 1) - 1 or skeleton != b"\n".join([gaps] * rows):
+    rows = skeleton.count(b"\n")
+    if not gaps or len(skeleton) != rows * (len(gaps) + 1) or skeleton != (gaps + b"\n") * rows:
         return None
-    empty = b'[%b" ]*+(?:\n|\\Z)' % separator
+    empty = b'[%b" ]*+\n' % separator
     return None if re.match(empty, body) or re.search(b"\n" + empty, body) else rows
 
 
-def _regularised(body: bytes, header: _Header, file: str) -> tuple[bytes, Indices]:
+def _regularised(body: Iterable[bytes], header: _Header, file: str) -> tuple[bytes, Indices]:
     """Write the records out again without the empty ones, and refuse a row that does not fit the header."""
     out, lines, widths = io.StringIO(), [], set()
     writer = csv.writer(out, delimiter=header.separator, lineterminator="\n")
@@ -219,12 +220,14 @@ def _ragged(file: str, line: int, cells: list[str], header: _Header) -> PrespecE
     )
 
 
-def _refuse_totals(sheet: Sheet) -> None:
-    tail = sheet.body[sheet.body.rfind(b"\n", 0, -1) + 1 :]
-    for _, cells in _records(tail, sheet.separator, strict=False):
+def _refuse_totals(sheet: Sheet, last: bytes) -> None:
+    for _, cells in _records([last[last.rfind(b"\n", 0, -1) + 1 :]], sheet.separator, strict=False):
         first = next((cell.strip() for cell in cells if cell.strip()), "")
         # A word that also stands in an earlier row is a level, not a summary.
-        if _TOTALS.fullmatch(first) and len(re.findall(_whole_cell(first, sheet.separator), sheet.body)) == 1:
+        if (
+            _TOTALS.fullmatch(first)
+            and sum(len(re.findall(_whole_cell(first, sheet.separator), block)) for block in sheet.body()) == 1
+        ):
             raise refusal(
                 Code.ROW,
                 f"the last row starts with `{first}`, and looks like a summary of the others",

@@ -61,8 +61,9 @@ class Table:
         parts = [spelt(self.values[name].gather(rows), self.sources[name].spec.type) for name in self.call.key]
         return [", ".join(key) for key in zip(*parts, strict=True)]
 
-    def text(self, names: list[str]) -> dict[str, cells.Cells]:
-        read = self.sheet.read({self.sources[name].position: pl.String for name in names})
+    def text(self, names: list[str], at_hand: dict[int, pl.Series] | None = None) -> dict[str, cells.Cells]:
+        read = at_hand or {}
+        read |= self.sheet.read(dict.fromkeys({self.sources[name].position for name in names} - read.keys(), pl.String))
         return {
             name: cells.Cells(
                 self.sources[name].spec,
@@ -103,7 +104,9 @@ class Table:
         )
         if call.spread:
             reading += f", with {call.spread.value} spread by {call.spread.by}"
-        return InputFile(call.name, sheet.file, sheet.sha256, self.digest(), len(sheet.lines), reading, call.statements)
+        return InputFile(
+            call.name, sheet.file, sheet.source.sha256, self.digest(), len(sheet.lines), reading, call.statements
+        )
 
 
 def gather(values: pl.Series, rows: Indices | None) -> pl.Series:
@@ -141,12 +144,15 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
     table = Table(call, sheet, sources, groups, cells.Notation(call.decimal, declared=True))
     default = "." if sheet.separator == "," else None
     numeric = {name: source for name, source in sources.items() if source.spec.type in ("number", "percent", "flag")}
+    read = {}
     if (call.decimal or default) == "." and not call.spread:
-        read = sheet.read({source.position: pl.Float64 for source in numeric.values()})
+        read = sheet.read(
+            {source.position: pl.Float64 if name in numeric else pl.String for name, source in sources.items()}
+        )
         for name, source in numeric.items():
-            if cells.needs_no_text(values := read.pop(source.position).rechunk(), source.spec):
+            if cells.needs_no_text(values := read.pop(source.position), source.spec):
                 table.values[name] = values
-    texts = table.text([name for name in sources if name not in table.values])
+    texts = table.text([name for name in sources if name not in table.values], read)
     if call.decimal is None:
         numbers = [column for column in texts.values() if column.spec.type in ("number", "percent")]
         points_seen = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
