@@ -1,4 +1,4 @@
-"""Coverage of nominal 95% intervals, beside DoubleML on the same simulated draws. Takes about 20 minutes.
+"""Coverage of nominal 95% intervals, beside DoubleML on the same simulated draws. Takes about 15 minutes.
 
 PEERS=1 ./dev python benchmarks/effect_coverage.py [SHARE OF THE RUNS]
 """
@@ -20,7 +20,7 @@ from peers.double_ml import fit
 BLOCKS = (10, 20, 50, 200)
 LINEAR = ["equal", "lognormal", "skewed", "additive 2", "additive 5", "arbitrary 5"]
 CELLS = [("ols", design, 10, 1000) for design in LINEAR] + [
-    ("boosting", design, 3, 400) for design in ("equal", "lognormal")
+    ("boosting", design, 2, 300) for design in ("equal", "lognormal")
 ]
 PEER_RUNS = 100
 

@@ -10,8 +10,8 @@ _LEARNERS = {
     "ols": "least squares",
     "ridge": "ridge regression",
     "lasso": "the lasso",
-    "forest": "ridge regression and a random forest on its residuals",
-    "boosting": "ridge regression and boosted trees on its residuals",
+    "forest": "a ridge on the controls and their squares, and a random forest on its residuals",
+    "boosting": "a ridge on the controls and their squares, and boosted trees on its residuals",
 }
 
 

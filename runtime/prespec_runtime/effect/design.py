@@ -18,6 +18,8 @@ MAX_COLUMNS = 2000
 MAX_ENTRIES = 500_000_000
 REDUNDANT = 1e-11
 """A column is redundant if the ones before it leave less than this share of its variance."""
+SQUARED = "\n²"
+"""Ends the name of a square that a learner has added. No expression ends like this."""
 _EXPLAINED = 1e-8
 _ROWS_AT_ONCE = 16_384
 
@@ -135,7 +137,7 @@ class Design:
     @property
     def redundant(self) -> list[str]:
         kept = {self.names[at - self.fixed] for at in self.controls}
-        return [name for name in dict.fromkeys(self.names) if name not in kept]
+        return [name for name in dict.fromkeys(self.names) if name not in kept and not name.endswith(SQUARED)]
 
 
 def chunks(codes: Indices) -> Iterator[tuple[int, Indices | slice]]:

@@ -38,7 +38,7 @@ class CrossFit:
         advance: Callable[[float], None] = lambda _: None,
     ) -> None:
         flexible = learner in ("forest", "boosting")
-        self.sample = trees.canonical(sample) if flexible else sample
+        self.sample = trees.with_squares(trees.canonical(sample)) if flexible else sample
         self.design = design = Design(self.sample)
         self.dealer = Dealer(design, folds, seed)
         block, strata = self.sample.block, self.dealer.strata

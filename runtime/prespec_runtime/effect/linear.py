@@ -45,7 +45,7 @@ def cross_fit(design: Design, folds: Folds, learner: str) -> tuple[Indices, Floa
     return code, coefficients.reshape(-1, len(design.matrix), 3)
 
 
-class _Fit:
+class Fit:
     """One training set. `gram` and `moments` are those of the standardised controls, after the fixed effects."""
 
     def __init__(self, products: Floats, fixed: int, controls: Indices) -> None:
@@ -90,7 +90,7 @@ class _Fit:
 
 
 def _tuned_fit(parts: list[Floats], test: Floats, fixed: int, controls: Indices, learner: str) -> Floats:
-    whole, ridge, active = _Fit(np.sum(parts, axis=0), fixed, controls), 0.0, np.ones(len(controls), bool)
+    whole, ridge, active = Fit(np.sum(parts, axis=0), fixed, controls), 0.0, np.ones(len(controls), bool)
     if learner == "ols" or not len(controls):
         slopes = _least_squares(whole.gram, whole.moments)
     else:
@@ -106,7 +106,7 @@ def _tuned_fit(parts: list[Floats], test: Floats, fixed: int, controls: Indices,
 
 def _choose(parts: list[Floats], fixed: int, controls: Indices, learner: str) -> Indices:
     """For each target, the step of the path with the least loss on held-out training blocks."""
-    fits = [_Fit(np.sum(parts[:at] + parts[at + 1 :], axis=0), fixed, controls) for at in range(len(parts))]
+    fits = [Fit(np.sum(parts[:at] + parts[at + 1 :], axis=0), fixed, controls) for at in range(len(parts))]
     best, chosen = np.full(2, np.inf), np.zeros(2, np.intp)
     for step, slopes in enumerate(zip(*(fit.path(learner) for fit in fits), strict=True)):
         coefficients = np.array([fit.residuals(own) for fit, own in zip(fits, slopes, strict=True)])

@@ -1,4 +1,6 @@
-"""A forest or boosted trees, fitted to what a tuned ridge leaves.
+"""A forest or boosted trees, fitted to what a tuned ridge on the controls and their squares leaves.
+
+Trees are flat beyond the data and coarse in the tails. A smooth part first takes most of that error out of the slope.
 
 Where the block is absorbed, demeaned controls could not predict a demeaned curve. So the trees see raw rows, with the
 block means of the controls, and their residuals are demeaned afterwards.
@@ -7,18 +9,20 @@ block means of the controls, and their residuals are demeaned afterwards.
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from prespec_runtime.arrays import Array, Floats, Indices, sums_by
-from prespec_runtime.effect.design import Design
+from prespec_runtime.effect.design import SQUARED, Design
 from prespec_runtime.effect.folds import Folds, scrambled
 from prespec_runtime.effect.sample import Sample
 
 _BOOSTING = {
     "learning_rate": 0.15,
+    "feature_fraction_bynode": 0.5,
     "max_bin": 63,
     "lambda_l2": 1.0,
     "objective": "l2",
@@ -29,7 +33,7 @@ _BOOSTING = {
     "num_threads": 1,
     "verbosity": -1,
 }
-_MOST_TREES, _PATIENCE, _LEAST_GAIN = 500, 10, 1e-3
+_MOST_TREES, _PATIENCE, _LEAST_GAIN = 500, 25, 1e-3
 _REFIT_BELOW = 50_000
 
 
@@ -47,17 +51,23 @@ def canonical(sample: Sample) -> Sample:
     return sample.among(first, rounded).weighted(slice(None), None)
 
 
+def with_squares(sample: Sample) -> Sample:
+    squares = {}
+    for name, values in sample.numbers.items():
+        own = values[sample.rows]
+        if ((own > own.min()) & (own < own.max())).any():
+            squares[name + SQUARED] = ((values - sample.weights @ own) / (own.max() - own.min())) ** 2
+    return replace(sample, numbers=sample.numbers | squares)
+
+
 class Trees:
     def __init__(self, design: Design, learner: str, seed: int) -> None:
         self.design, self.learner, self.seed = design, learner, seed % 2**31
         self.groups = design.demeaned.codes if design.demeaned else None
         sample = design.sample
         codes = [factor.codes for factor in design.learnt]
-        varying = [
-            at
-            for at in range(design.fixed, len(design.matrix) - 2)
-            if design.matrix[at].any() or design.means[at].any()
-        ]
+        plain = (at for at, name in enumerate(design.names, design.fixed) if not name.endswith(SQUARED))
+        varying = [at for at in plain if design.matrix[at].any() or design.means[at].any()]
         self.features = np.empty(
             (len(sample.rows), len(varying) * (1 if self.groups is None else 2) + len(codes)), np.float32
         )
@@ -127,7 +137,7 @@ class Trees:
         settings = _BOOSTING | {
             "seed": self.seed,
             "num_leaves": 31 if large else 8,
-            "min_data_in_leaf": 20 if large else 10,
+            "min_data_in_leaf": min(1000, max(10, len(training) // 400)),
         }
 
         def dataset(rows: Indices, reference: Any = None) -> Any:
@@ -159,7 +169,7 @@ class Trees:
         return np.array(predictions)
 
     def _grow(self, model: Any, labels: Array, rows: Indices) -> int:
-        """Add trees until ten in a row gain less than 0.1% in all, and give the best number."""
+        """Add trees until 25 in a row gain less than 0.1% in all, and give the best number."""
         weights = self.design.weights[rows]
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
 

@@ -1,0 +1,193 @@
+"""`effect` through the language, against the same formulas written out on whole matrices."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from studies import block, csv_text, refusal, run
+
+DATA = block('data d from "d.csv"', "b, e, t, k: category", "x, z, w, d, y, fold: number")
+CORE = {"outcome": "y", "treatment": "d", "controls": "x, z", "block": "b", "drift": "none", "learner": "ols"}
+
+
+def panel(blocks=40, rows=6, seed=0, shift=0.0, curved=False):
+    rng, b = np.random.default_rng(seed), np.repeat(np.arange(blocks), rows)
+    x, z, v, noise = (rng.normal(size=len(b)) + 0.5 * rng.normal(size=blocks)[b] for _ in range(4))
+    common = shift * (b % 2) + (2 * np.cos(2 * x) if curved else x)
+    d = common + v
+    columns = {
+        "b": b,
+        "e": b % 2,
+        "t": np.tile(np.arange(rows), blocks),
+        "k": rng.choice(list("pqr"), len(b)),
+        "fold": b % 5,
+    }
+    return columns | {"x": x, "z": z, "w": rng.uniform(0.5, 2, len(b)), "d": d, "y": 0.5 * d + common - z + noise}
+
+
+def study(cohort=(), extra=(), **changes):
+    lines = [f"{word} {value}" for word, value in (CORE | changes).items() if value is not None]
+    return DATA + block("cohort c from d", *cohort) + block("effect a on c", *lines, *extra)
+
+
+def effect(folder, columns, cohort=(), extra=(), seed=0, **changes):
+    return run(folder, study(cohort, extra, **changes), f"seed {seed}", d=csv_text(**columns))["analyses"]["a"]
+
+
+def indicators(values):
+    return (values[:, None] == np.unique(values)).astype(float)
+
+
+def by_hand(columns, features, weights, within=False, apart=None):
+    b, matrix = columns["b"], np.column_stack([columns["d"], columns["y"], np.ones(len(weights)), *features])
+    if within:
+        for level in np.unique(b):
+            matrix[b == level] -= np.average(matrix[b == level], axis=0, weights=weights[b == level])
+    residuals, apart = np.empty((len(b), 2)), 0 * b if apart is None else apart
+    for fold, level in {*zip(columns["fold"], apart, strict=True)}:
+        test, train = (columns["fold"] == fold) & (apart == level), (columns["fold"] != fold) & (apart == level)
+        scaled = matrix[train] * np.sqrt(weights[train, None])
+        residuals[test] = (
+            matrix[test, :2] - matrix[test, 2:] @ np.linalg.lstsq(scaled[:, 2:], scaled[:, :2], rcond=1e-10)[0]
+        )
+    a, information = (np.bincount(b, weights * residuals[:, 0] * residuals[:, at]) for at in (1, 0))
+    estimate, h = a.sum() / information.sum(), information / information.sum()
+    u = (a - estimate * information) / information.sum()
+    # Bell and McCaffrey's degrees of freedom, from the eigenvalues of the CR2 quadratic form.
+    maker = (np.diag(h) - np.outer(h, h)) / np.sqrt(np.outer(1 - h, 1 - h))
+    values = np.linalg.eigvalsh(maker)
+    return estimate, np.linalg.norm(u / (1 - h)), values.sum() ** 2 / (values @ values), np.linalg.norm(u)
+
+
+@pytest.mark.parametrize(
+    "case", ["plain", "weights", "equal blocks", "category", "two-way", "additive", "arbitrary", "no controls"]
+)
+def test_least_squares_on_fixed_folds(tmp_path, case):
+    columns = panel(shift=2)
+    w, x, ones = columns["w"], [columns["x"], columns["z"]], np.ones(240)
+    cohort, changes, oracle = {
+        "plain": ((), {}, (x, ones)),
+        "weights": (["weights w"], {}, (x, w)),
+        "equal blocks": (
+            ["weights w"],
+            {"block_weights": "equal"},
+            (x, w / np.bincount(columns["b"], w)[columns["b"]]),
+        ),
+        "category": ((), {"controls": "k, x, z"}, ([*x, indicators(columns["k"])], ones)),
+        "two-way": (["weights w"], {"absorb": "b, t"}, ([*x, indicators(columns["t"])], w, True)),
+        "additive": ((), {"drift": "additive across e"}, ([*x, columns["e"]], ones)),
+        "arbitrary": ((), {"drift": "arbitrary across e"}, (x, ones, False, columns["e"])),
+        "no controls": ((), {"controls": None}, ([], ones)),
+    }[case]
+    found, (estimate, se, df, normal) = (
+        effect(tmp_path, columns, cohort, folds="by fold", **changes),
+        by_hand(columns, *oracle),
+    )
+    assert [found["estimate"], found["se"], found["df"], found["normal"]["se"]] == pytest.approx(
+        [estimate, se, df, normal], rel=1e-9
+    )
+    assert found["upper"] == pytest.approx(estimate + stats.t.ppf(0.975, df) * se)
+
+
+def test_the_normal_interval_is_that_of_doubleml_on_the_same_folds(tmp_path):
+    import pandas as pd
+    from doubleml import DoubleMLData, DoubleMLPLR
+    from sklearn.linear_model import LinearRegression
+
+    columns = {name: values[3:] for name, values in panel(blocks=20).items()}
+    data = DoubleMLData(pd.DataFrame(columns), "y", "d", ["x", "z"], cluster_cols="b")
+    peer = DoubleMLPLR(data, LinearRegression(), LinearRegression(), draw_sample_splitting=False)
+    rows = [(np.flatnonzero(columns["fold"] != fold), np.flatnonzero(columns["fold"] == fold)) for fold in range(5)]
+    peer.set_sample_splitting(
+        [rows], [[tuple([np.unique(columns["b"][part])] for part in split) for split in rows]]
+    ).fit()
+    found = effect(tmp_path, columns, folds="by fold")
+    assert (found["estimate"], found["normal"]["se"]) == pytest.approx((peer.coef[0], peer.se[0]), rel=1e-9)
+
+
+@pytest.mark.parametrize("learner", ["ols", "ridge", "lasso", "forest", "boosting"])
+def test_copies_order_and_the_scale_of_weights_change_nothing(tmp_path, learner):
+    columns, options = panel(blocks=12, curved=True), {"learner": learner, "repeats": 1, "absorb": "b", "folds": 3}
+    order = np.random.default_rng(1).permutation(20 * 72) % 72
+    plain = effect(tmp_path, columns, ["weights w"], **options)
+    copied = effect(
+        tmp_path, {name: values[order] for name, values in columns.items()}, ["weights 1000 * w"], **options
+    )
+    assert [copied[key] for key in ("estimate", "se", "df")] == pytest.approx(
+        [plain[key] for key in ("estimate", "se", "df")], rel=1e-8
+    )
+
+
+@pytest.mark.parametrize("learner", ["ols", "ridge", "lasso"])
+def test_offsets_units_and_a_duplicated_control_change_nothing(tmp_path, learner):
+    plain = effect(tmp_path, panel(), learner=learner, repeats=2)
+    moved = effect(
+        tmp_path, panel(), ["let zz = 2 * z"], learner=learner, repeats=2, controls="x * 1000 + 100000000, z, zz"
+    )
+    assert (moved["estimate"], moved["se"]) == pytest.approx((plain["estimate"], plain["se"]), rel=1e-7)
+    assert moved["redundant"] == ["zz"]
+
+
+def test_the_seed_changes_the_folds(tmp_path):
+    first, second = (effect(tmp_path, panel(), seed=seed) for seed in (1, 2))
+    assert len(first["repeats"]) == 10 and first["estimate"] != second["estimate"]
+    assert first["estimate"] == pytest.approx(np.median([repeat["estimate"] for repeat in first["repeats"]]))
+
+
+@pytest.mark.parametrize("learner", ["forest", "boosting"])
+def test_trees_learn_a_curve_under_block_effects(tmp_path, learner):
+    columns = panel(blocks=60, rows=25, curved=True)
+    assert effect(tmp_path, columns, absorb="b", repeats=1)["estimate"] > 1
+    assert effect(tmp_path, columns, absorb="b", repeats=1, learner=learner)["estimate"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_pooling_environments_gives_a_false_slope_and_a_warning(tmp_path):
+    columns = panel(blocks=100, shift=4)
+    pooled, declared = effect(tmp_path, columns), effect(tmp_path, columns, drift="additive across e")
+    assert pooled["lower"] > 1 and [warning.split()[0] for warning in pooled["warnings"]] == ["e"]
+    assert declared["lower"] < 0.5 < declared["upper"] and declared["pooled"]["lower"] > 1
+
+
+def test_more_controls_than_rows(tmp_path):
+    columns = panel(blocks=20, rows=3) | {f"q{at}": np.random.default_rng(at).normal(size=60) for at in range(90)}
+    blocks = study(controls="x, z, qs", learner="lasso", repeats=1).replace(
+        "b, e,", 'qs = matching "q*": number\n b, e,'
+    )
+    found = run(tmp_path, blocks, d=csv_text(**columns))["analyses"]["a"]
+    assert found["redundant"] == [] and found["lower"] < 0.5 < found["upper"]
+
+
+def test_subgroups_claims_and_sensitivity(tmp_path):
+    extra = [
+        "by e",
+        "nuisance_error 0.5, 1",
+        "claim up: estimate > 0",
+        'claim big: estimate in [2, 3] for "1"',
+        "target half_width 0.01",
+    ]
+    found = run(tmp_path, study(extra=extra), d=csv_text(**panel()))
+    alone = run(tmp_path, study(['where e == "1"']), "confidence 97.5%", d=csv_text(**panel()))["analyses"]["a"]
+    assert found["analyses"]["a"]["groups"]["1"]["upper"] == pytest.approx(alone["upper"])
+    assert [found["claims"][name]["verdict"] for name in ("up", "big")] == ["supported", "refuted"]
+    assert found["claims"]["up"]["with_nuisance_error"] == "undecided" and found["analyses"]["a"]["target_met"] is False
+
+
+@pytest.mark.parametrize(
+    ("cohort", "changes", "cause"),
+    [
+        ((), {"treatment": "2 * x - z"}, "explain the treatment"),
+        ((), {"treatment": "2 * x - z", "learner": "forest"}, "explain the treatment"),
+        ((), {"treatment": "0 * d + 1"}, "treatment is constant"),
+        ((), {"treatment": "fold", "absorb": "b"}, "constant within each level of `b`"),
+        ((), {"treatment": 'd * (b == "3")', "absorb": "b", "controls": None}, "in the block `3`"),
+        (['where b in {"1", "2", "3"}'], {}, "too few blocks"),
+        (['let lone = b == "7"'], {"drift": "additive across lone"}, "environment `1` of `lone` cannot be learnt"),
+        (["let half = fold < 1"], {"drift": "arbitrary across half", "folds": "by fold"}, "cannot be learnt"),
+        (['let odd = if b == "7" and t == "0" then "odd" else t'], {"absorb": "odd"}, "absorbed level `odd`"),
+        ((), {"folds": "by t"}, "splits the block"),
+        ((), {"block_weights": "w"}, "varies inside a block"),
+        (["let own = y - d"], {"controls": "own"}, "controls -> own -> y"),
+    ],
+)
+def test_refusals(tmp_path, cohort, changes, cause):
+    assert cause in refusal(tmp_path, study(cohort, **changes), d=csv_text(**panel()))
