@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from prespec.progress import progress_bar
 from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
-from prespec_compiler.plan import Plan
-from prespec_runtime.results import Provenance, Results
+from prespec_compiler.plan import Measure, Plan
+from prespec_runtime.results import Prospects, Provenance, Results
 
 StrPath = str | os.PathLike[str]
 
@@ -85,6 +85,45 @@ class Spec:
         from prespec.verification import verify
 
         return verify(self.plan, self._provenance(), self.path.parent, self._files(data), Path(folder))
+
+    def prospects(self) -> Prospects:
+        """Whether the targets can be met, before any outcome exists."""
+        from prespec_runtime.planning import prospects
+
+        return prospects(self.plan)
+
+    def sample(
+        self,
+        sheet: StrPath,
+        analysis: str | None = None,
+        show: Sequence[str] = (),
+        data: Mapping[str, StrPath] | None = None,
+    ) -> list[str]:
+        """Draw a `measure` analysis's audit, write the raters' sheet as .xlsx or .csv, and give the keys that were drawn."""
+        from prespec.sheets import as_csv, as_workbook
+        from prespec_runtime.measure.sampling import draw, raters_sheet
+        from prespec_runtime.tables.shelf import early_frames, read_tables
+
+        sheet, names = Path(sheet), [call.name for call in self.plan.analyses if isinstance(call, Measure)]
+        chosen = [call for call in self.plan.analyses if isinstance(call, Measure) and analysis in (None, call.name)]
+        if len(chosen) != 1:
+            remedy = (
+                f"Choose {listing(names, last='or')} with `--analysis`." if names else "Only `measure` has an audit."
+            )
+            raise refusal(Code.UNKNOWN_NAME, "a sample needs one `measure` analysis", remedy, place=str(self.path))
+        if sheet.exists() or sheet.suffix not in (".xlsx", ".csv"):
+            message = (
+                f"`{sheet.name}` already exists, and may hold labels" if sheet.exists() else "a sheet is .xlsx or .csv"
+            )
+            raise refusal(Code.FILE, message, "Give another name with `--out`.", place=str(sheet))
+        frames = early_frames(self.plan, read_tables(self.plan, self.path.parent, self._files(data), early=True))
+        if (frame := frames.get(chosen[0].cohort)) is None:
+            raise refusal(
+                Code.FILE, "the file of documents is absent or empty", "Collect them first.", place=str(self.path)
+            )
+        keys, header, rows = raters_sheet(chosen[0], frame, draw(chosen[0], frame, self.plan.study.seed), show)
+        write_together(sheet.parent, {sheet.name: (as_csv if sheet.suffix == ".csv" else as_workbook)(header, rows)})
+        return keys
 
     def _provenance(self) -> Provenance:
         return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())

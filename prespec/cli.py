@@ -22,6 +22,7 @@ from prespec_compiler.diagnostics import (
     printable,
     render,
 )
+from prespec_runtime.results import to_json
 
 
 class Exit(IntEnum):
@@ -165,3 +166,25 @@ def verify(spec: Path, folder: Path, data: dict[str, str]) -> None:
     """Check a run's output against the spec and the data."""
     checked = api.load(spec).verify(folder, data)
     click.echo(printable("\n  ".join([f"{folder} is verified.", *checked])))
+
+
+@main.command()
+@_spec_argument
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of sentences.")
+def plan(spec: Path, as_json: bool) -> None:
+    """Say whether the targets can be met, before any outcome exists."""
+    found = api.load(spec).prospects()
+    click.echo(to_json(found), nl=False)
+
+
+@main.command()
+@_spec_argument
+@click.option("--analysis", metavar="NAME", help="Which measure analysis, if there are several.")
+@click.option("--out", type=_PATH, help="The sheet, .xlsx or .csv. [default: NAME-audit.xlsx, beside NAME.prespec]")
+@click.option("--show", multiple=True, metavar="COLUMN", help="A column for the raters to read, such as the text.")
+@_data_option
+def sample(spec: Path, analysis: str | None, out: Path | None, show: tuple[str, ...], data: dict[str, str]) -> None:
+    """Draw the audit, and write a sheet for the raters."""
+    sheet = out or spec.with_name(f"{spec.stem}-audit.xlsx")
+    keys = api.load(spec).sample(sheet, analysis, show, data)
+    click.echo(printable(f"Drew {counted(len(keys), 'row')} into {sheet}."))

@@ -1,13 +1,15 @@
 """What every kind of analysis shares: its cohort, subgroups, target and claims."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
+from prespec_compiler import literals
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, did_you_mean, listing
-from prespec_compiler.plan import Claim, Declared
+from prespec_compiler.plan import Claim, Declared, Let
 from prespec_compiler.terms import Term, exact_text, show
+from prespec_grammar.syntax import Name
 
 
 class Shared(TypedDict):
@@ -18,6 +20,7 @@ class Shared(TypedDict):
     target: str | None
     claims: tuple[Claim, ...]
     unprotected: tuple[str, ...]
+    planning: tuple[Let, ...]
 
 
 def claims_of(body: Body) -> list[Clause]:
@@ -33,19 +36,49 @@ def controls_of(body: Body) -> tuple[Term, ...]:
     return tuple(sorted({term for clause in body.all("controls") for term in clause["expr"] or ()}, key=show))
 
 
-def shared_fields(name: str, body: Body, cohort: Cohort, unprotected: Iterable[str]) -> Shared:
+def shared_fields(
+    name: str, body: Body, cohort: Cohort, unprotected: Iterable[str], planned: Mapping[str, bool] = {}
+) -> Shared:
+    """`planned` has the names that `planning` may give, and for each whether it may vary by row."""
     by, target = body.one("by"), body.one("target")
     body.limit(target, "h", lambda h: h > 0, "a positive number")
     return Shared(
         name=name,
         statements=body.declared(filter(_is_worth_stating, body.clauses)),
         cohort=cohort.call.name,
-        by=by.nodes["column"].name if by else None,
+        by=column_of(by),
         target=exact_text(target["h"]) if target and target["h"] else None,
         claims=tuple(
             sorted((_claim(clause, body, cohort) for clause in claims_of(body)), key=lambda claim: claim.name)
         ),
         unprotected=tuple(sorted(unprotected)),
+        planning=_planning(body, planned),
+    )
+
+
+def argument(clause: Clause | None, name: str) -> Any:
+    return clause[name] if clause else None
+
+
+def column_of(clause: Clause | None) -> str | None:
+    return clause.nodes["column"].name if clause and "column" in clause.nodes else None
+
+
+def _planning(body: Body, planned: Mapping[str, bool]) -> tuple[Let, ...]:
+    seen: dict[str, Name] = {}
+    for clause in body.all("planning"):
+        name = clause.nodes["name"]
+        if (first := seen.setdefault(name.name, name)) is not name:
+            body.findings.duplicate("planning values", name, first.span)
+        if name.name not in planned:
+            body.findings.unknown("planning value", name, planned)
+        elif clause["expr"] and not planned[name.name] and literals.constant_value(clause["expr"]) is None:
+            body.findings.add(
+                Code.TYPE, "a fixed number is needed here", clause.label(argument="expr"), remedy="Write a number."
+            )
+        body.limit(clause, "expr", lambda value: 1e-50 <= value <= 1e50, "a positive number")
+    return tuple(
+        sorted((Let(clause["name"], clause["expr"]) for clause in body.all("planning")), key=lambda let: let.name)
     )
 
 

@@ -11,8 +11,8 @@ from prespec_compiler.expressions import FUNCTIONS, Typed, Typer, names_in
 from prespec_compiler.findings import Findings
 from prespec_compiler.plan import ColumnSpec, Declared, Learner, Pair
 from prespec_compiler.scope import Scope, Symbol
-from prespec_compiler.statements import FORMS, NOT_AVAILABLE, forms_in, slot_of
-from prespec_compiler.terms import AGGREGATES, TAU, Column, Term, exact_text, show, show_name, show_text
+from prespec_compiler.statements import FORMS, forms_in, slot_of
+from prespec_compiler.terms import AGGREGATES, LABEL, TAU, Column, Term, exact_text, show, show_name, show_text
 from prespec_grammar import syntax
 from prespec_grammar.syntax import Block, Broken, Node, Statement
 
@@ -23,6 +23,7 @@ _TYPES = ("number", "percent", "flag", "category", "date")
 class Clause:
     """A statement with its arguments read. One that was left out, or is at fault, is None."""
 
+    block: str
     statement: Statement
     nodes: dict[str, Any]
     values: dict[str, Any]
@@ -50,8 +51,8 @@ class Clause:
 class ArgumentReader:
     """One method for each kind of argument in the table. It gives the value and its spelling, or None after a fault."""
 
-    def __init__(self, scope: Scope, findings: Findings) -> None:
-        self.findings = findings
+    def __init__(self, scope: Scope, findings: Findings, block: str) -> None:
+        self.findings, self.block = findings, block
         self.typer = Typer(scope, findings)
 
     def name(self, node: syntax.Name) -> tuple[str, str]:
@@ -109,7 +110,29 @@ class ArgumentReader:
     def controls(self, node: syntax.Items) -> tuple[tuple[Term, ...], str] | None:
         return _as_set(_each(self._control, node.items))
 
+    def numbers(self, node: syntax.Items) -> tuple[tuple[Term, ...], str] | None:
+        return _each(self.number, node.items)
+
+    def date(self, node: Node) -> tuple[str, str] | None:
+        if isinstance(node, syntax.Date):
+            iso = literals.read_date(node, self.findings)
+            return (iso, iso) if iso else None
+        self.findings.add(Code.TYPE, "a date is needed here", Label(node.span), remedy="Write it as in 2024-06-30.")
+        return None
+
+    def measured(self, node: Node) -> tuple[Term, str] | None:
+        """A number, or `label`, which here means the true measure even if a column has that name."""
+        if not (uses := [name for name in names_in(node) if name.name == LABEL.op]):
+            return self.number(node)
+        if uses[0] is node:
+            return LABEL, LABEL.op
+        remedy = "To transform the label, put the same expression in `machine` and in `human`."
+        self.findings.add(Code.NO_VALID_METHOD, "`label` must stand alone", Label(uses[0].span), remedy=remedy)
+        return None
+
     def _control(self, node: Node) -> tuple[Term, str] | None:
+        if self.block == "measure" and any(name.name == LABEL.op for name in names_in(node)):
+            return self.measured(node)
         symbol = self.typer.scope.symbols.get(node.name) if isinstance(node, syntax.Name) else None
         if symbol and symbol.is_group and symbol.type != "date":
             symbol.used = True
@@ -230,7 +253,7 @@ class Body:
                     self._repeated(statement, first)
 
     def read(self, scope: Scope, statements: Iterable[Statement] | None = None) -> list[Clause]:
-        reader = ArgumentReader(scope, self.findings)
+        reader = ArgumentReader(scope, self.findings, self.kind)
         clauses = [
             self._clause(statement, reader) for statement in (self.statements if statements is None else statements)
         ]
@@ -281,9 +304,6 @@ class Body:
         return tuple(found)
 
     def _belongs(self, statement: Statement) -> bool:
-        if statement.form in NOT_AVAILABLE:
-            syntax_faults.refuse_unavailable(statement.form, statement.span, self.findings)
-            return False
         form = FORMS[statement.form]
         if self.kind not in form.blocks:
             here = [other.usage for other in forms_in(self.kind) if other.keyword == form.keyword]
@@ -322,4 +342,4 @@ class Body:
                 reason="The data cannot confirm it, so the report prints your reason beside it.",
                 remedy='Add `because "..."`.',
             )
-        return Clause(statement, nodes, values, Declared(statement.form, form.spell(shown), because))
+        return Clause(self.kind, statement, nodes, values, Declared(statement.form, form.spell(shown), because))

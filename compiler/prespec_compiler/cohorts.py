@@ -57,7 +57,7 @@ def lower_cohort(name: str, body: Body, tables: Mapping[str, Table], doubtful: s
         drop_missing=bool(body.all("missing_drop")),
     )
     base = tables.get(first.name)
-    if base and not _has_frozen(base) and any(_has_frozen(tables[j.name]) for j in joins if j.name in tables):
+    if base and not base.call.has_frozen and any(tables[j.name].call.has_frozen for j in joins if j.name in tables):
         body.findings.add(
             Code.OPEN_COHORT,
             f"the cohort's rows come from `{first.name}`, which has no frozen column",
@@ -66,10 +66,6 @@ def lower_cohort(name: str, body: Body, tables: Mapping[str, Table], doubtful: s
             remedy="Start the cohort from the frozen table, and join the outcomes to it.",
         )
     return Cohort(call, scope, body.clauses, base.call.key if base else ())
-
-
-def _has_frozen(table: Table) -> bool:
-    return any(column.frozen and column.name not in table.call.key for column in table.call.columns)
 
 
 def _add_table(scope: Scope, table: Table, source: Name, joined: bool, findings: Findings) -> None:

@@ -12,9 +12,9 @@ from prespec_compiler.compare import lower_compare
 from prespec_compiler.diagnostics import Code, Diagnostic, Label, listing
 from prespec_compiler.effect import lower_effect
 from prespec_compiler.findings import MAX_ERRORS, Findings, TooManyErrors
+from prespec_compiler.measure import lower_measure
 from prespec_compiler.plan import AnyAnalysis, BuildCohort, Plan, Study
 from prespec_compiler.scope import Scope
-from prespec_compiler.statements import NOT_AVAILABLE
 from prespec_compiler.study import lower_study
 from prespec_compiler.tables import Table, lower_table
 from prespec_compiler.terms import number
@@ -23,7 +23,11 @@ from prespec_grammar.syntax import Broken, Name, Number, Spec, Statement
 
 MAX_SPEC_SIZE = 500_000
 
-LOWERINGS: dict[str, Callable[[str, Body, Cohort], AnyAnalysis]] = {"compare": lower_compare, "effect": lower_effect}
+LOWERINGS: dict[str, Callable[[str, Body, Cohort], AnyAnalysis]] = {
+    "compare": lower_compare,
+    "effect": lower_effect,
+    "measure": lower_measure,
+}
 
 
 class Compilation(NamedTuple):
@@ -80,9 +84,6 @@ class _Compiler:
             if isinstance(header, Broken):
                 syntax_faults.explain(header, "top", self.spec.source, self.findings)
                 self.doubtful |= {*header.words, syntax_faults.intended_keyword(header, "top")}
-            elif header.form in NOT_AVAILABLE:
-                syntax_faults.refuse_unavailable(header.form, header.span, self.findings)
-                self.doubtful.add(header.form)
             else:
                 self.bodies[header.form].append(Body(block, self.spec.source, self.findings))
         self._version()
@@ -103,7 +104,7 @@ class _Compiler:
                     self.findings.add(Code.VERSION, "this prespec reads version 1", Label(line.span), remedy=remedy)
 
     def _missing_block(self, kinds: list[str], remedy: str) -> None:
-        if not self.doubtful & {*kinds, *NOT_AVAILABLE}:
+        if not self.doubtful & set(kinds):
             end = len(self.spec.source.rstrip())
             message = f"the spec has no {listing(kinds, last='or')} block"
             self.findings.add(Code.MISSING_STATEMENT, message, Label((end, end)), remedy=remedy)

@@ -8,6 +8,7 @@ from prespec_compiler.diagnostics import Code, Label
 from prespec_compiler.expressions import names_in
 from prespec_compiler.findings import Findings
 from prespec_compiler.scope import Scope
+from prespec_compiler.terms import LABEL
 from prespec_grammar.syntax import Name
 
 _LEADING_NAMES = {
@@ -22,7 +23,9 @@ _LEADING_NAMES = {
 
 def columns_named(clause: Clause) -> list[Name]:
     args = clause.statement.args
-    return [name for arg in args[_LEADING_NAMES.get(clause.form, 0) :] for name in names_in(arg)]
+    names = [name for arg in args[_LEADING_NAMES.get(clause.form, 0) :] for name in names_in(arg)]
+    has_label = clause.block == "measure" and clause.keyword in ("estimate", "controls")
+    return [name for name in names if not (has_label and name.name == LABEL.op)]
 
 
 def answer_columns(scope: Scope, answer: Clause) -> set[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from prespec_compiler import discipline
-from prespec_compiler.analysis import controls_of, selection, shared_fields
+from prespec_compiler.analysis import argument, column_of, controls_of, selection, shared_fields
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, Label
@@ -30,39 +30,31 @@ def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
         repeats, "n", lambda n: n.denominator == 1 and 1 <= n <= MAX_REPEATS, f"a whole number from 1 to {MAX_REPEATS}"
     )
     body.limit(weights, "expr", lambda weight: weight > 0, "a positive number")
-    for argument in ("treatment", "outcome"):
-        body.limit(errors, argument, lambda size: 0 <= size <= 1e50, "a number from 0 to 1e50")
+    for which in ("treatment", "outcome"):
+        body.limit(errors, which, lambda size: 0 <= size <= 1e50, "a number from 0 to 1e50")
     _check_pairs(body, treatment, drift, folds, repeats)
     design = [*selection(body, cohort), treatment, block, weights, drift, folds, *body.all("controls", "absorb")]
     unprotected = discipline.enforce(cohort.scope, outcome, body.findings, design=design)
-    by_column = _column(folds)
+    by_column = column_of(folds)
     kind: Any = drift and drift.form.removeprefix("drift_")
     return Effect(
         **shared_fields(name, body, cohort, unprotected),
-        outcome=_argument(outcome, "expr"),
-        treatment=_argument(treatment, "expr"),
+        outcome=argument(outcome, "expr"),
+        treatment=argument(treatment, "expr"),
         controls=controls_of(body),
-        block=_column(block) or "",
+        block=column_of(block) or "",
         block_weights=(weights["expr"] or number(1)) if weights else None,
         absorb=tuple(sorted({column.name for clause in body.all("absorb") for column in clause["column"] or ()})),
         drift=kind,
-        environment=_column(drift),
-        learner=_argument(learner, "name"),
-        folds=by_column or int(_argument(folds, "n") or 5),
-        repeats=int(_argument(repeats, "n") or (1 if by_column else 10)),
+        environment=column_of(drift),
+        learner=argument(learner, "name"),
+        folds=by_column or int(argument(folds, "n") or 5),
+        repeats=int(argument(repeats, "n") or (1 if by_column else 10)),
         nuisance_error=(exact_text(errors["treatment"]), exact_text(errors["outcome"]))
         if errors and errors.is_sound
         else None,
         trends=_trends(body, cohort),
     )
-
-
-def _argument(clause: Clause | None, name: str) -> Any:
-    return clause[name] if clause else None
-
-
-def _column(clause: Clause | None) -> str | None:
-    return clause.nodes["column"].name if clause and "column" in clause.nodes else None
 
 
 def _check_pairs(
@@ -77,13 +69,13 @@ def _check_pairs(
             body.refuse_pair(
                 "the treatment is also a control", clause.label(), treatment.label(), reason, "Remove the control."
             )
-    if folds and _column(folds):
+    if folds and column_of(folds):
         if repeats and repeats["n"] not in (None, 1):
             reason = "Every repeat would use the same folds."
             body.refuse_pair(
                 "fixed folds cannot be repeated", repeats.label(), folds.label(), reason, "Remove `repeats`."
             )
-        if drift and _column(drift) == _column(folds):
+        if drift and column_of(drift) == column_of(folds):
             reason = "An environment is learnt from its own blocks in the other folds."
             remedy = "Remove `folds by`: the default folds are stratified by environment."
             body.refuse_pair(

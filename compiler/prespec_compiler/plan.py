@@ -75,6 +75,11 @@ class ReadTable(Call, frozen=True, tag="read_table"):
     decimal: str | None
     encoding: str
 
+    @property
+    def has_frozen(self) -> bool:
+        """Keys alone do not count: they are frozen with the other frozen columns."""
+        return any(column.frozen and column.name not in self.key for column in self.columns)
+
 
 class Let(Struct, frozen=True):
     name: str
@@ -108,6 +113,7 @@ class Analysis(Call, frozen=True):
     claims: tuple[Claim, ...]
     unprotected: tuple[str, ...]
     """Design columns that are not frozen."""
+    planning: tuple[Let, ...]
 
     @property
     def uses_error_rate(self) -> bool:
@@ -213,7 +219,49 @@ class Effect(Analysis, frozen=True, tag="effect"):
     """Controls that are numeric keys."""
 
 
-AnyAnalysis = Compare | Effect
+class Support(Struct, frozen=True):
+    """The values that a variable can take: its two ends alone, all between them, or the levels of a category."""
+
+    of: Term
+    ends: tuple[str, str] | None
+    two_valued: bool = False
+    levels: tuple[str, ...] | None = None
+
+
+class Drift(Struct, frozen=True):
+    """`size` is ε, Γ or κ. With a rate, ε is the rate times the number of periods."""
+
+    kind: Literal["none", "tv", "ratio", "unrestricted"]
+    size: str = "0"
+    rate: str | None = None
+    period: str | None = None
+
+
+class Measure(Analysis, frozen=True, tag="measure"):
+    """With no regressor the estimate is a mean. `LABEL` is one of the outcome, the regressor and the controls."""
+
+    machine: Term
+    raters: tuple[Term, ...]
+    adjudicate: Literal["majority", "mean"] | None
+    probability: Term | None
+    sample_size: int | None
+    audited: Term | None
+    outcome: Term
+    regressor: Term | None
+    controls: tuple[Term, ...]
+    logistic: bool
+    cluster: str | None
+    cutoff: tuple[str, str] | None
+    """The date and the column."""
+    drift: Drift
+    supports: tuple[Support, ...]
+    costs: tuple[str, str] | None
+    """For each label, and for each audit."""
+    monitor: tuple[str, int] | None
+    """The column, and the size of the baseline."""
+
+
+AnyAnalysis = Compare | Effect | Measure
 
 
 class Plan(Struct, frozen=True):

@@ -18,13 +18,12 @@ _PLACEHOLDERS = {
     "tau": "tau",
     "estimate": "estimate",
     "controls": "{}, ...",
+    "numbers": "{}, ...",
     "range": "[LOW, HIGH]",
     "limits": "[LOW, HIGH]",
 }
 
-ANALYSES = ("compare", "effect")
-NOT_AVAILABLE = ("measure", "planning")
-"""Words of the language that this version refuses."""
+ANALYSES = ("compare", "effect", "measure")
 
 
 class Form(NamedTuple):
@@ -61,7 +60,7 @@ _JOINT = (
 )
 _TOP, _STUDY, _DATA, _COHORT, _COMPARE = ("top",), ("study",), ("data",), ("cohort",), ("compare",)
 
-_EFFECT, _ESTIMATES = ("effect",), ("effect", "measure")
+_EFFECT, _MEASURE, _ESTIMATES = ("effect",), ("measure",), ("effect", "measure")
 _ROWS = "[ per {column:column}][ where {condition:condition}]"
 
 FORMS: dict[str, Form] = {
@@ -76,6 +75,9 @@ FORMS: dict[str, Form] = {
     "compare": Form(_TOP, "compare {name:name} on {cohort:name}", "Frozen forecasts against a benchmark."),
     "effect": Form(
         _TOP, "effect {name:name} on {cohort:name}", "A slope, by double machine learning on independent blocks."
+    ),
+    "measure": Form(
+        _TOP, "measure {name:name} on {cohort:name}", "A quantity that people's labels define, measured with a model's."
     ),
     # study
     "authors": Form(_STUDY, "authors {name:texts}", "Who signs the plan."),
@@ -126,6 +128,9 @@ FORMS: dict[str, Form] = {
     # every analysis
     "by": Form(ANALYSES, "by {column:column}", "Prespecified subgroups, simultaneous among themselves."),
     "target": Form(ANALYSES, "target half_width {h:constant}", "The widest half-width that the authors accept."),
+    "planning": Form(
+        _MEASURE, "planning {name:name} {expr:number}", "A value for `prespec plan`, before data exist.", repeats=True
+    ),
     # compare
     "forecasts": Form(_COMPARE, "forecast {column:names}", "Models, each a column or a group.", repeats=True),
     "forecast": Form(_COMPARE, "forecast {name:name} = {expr:number}", "A derived model.", repeats=True),
@@ -274,7 +279,14 @@ FORMS: dict[str, Form] = {
     "block_weights": Form(
         _EFFECT, "block_weights {expr:number}", "Each block's weight. By default it is the sum of its rows' weights."
     ),
-    "absorb": Form(_EFFECT, "absorb {column:columns}", "Fixed effects, which are never penalised.", repeats=True),
+    "absorb": Form(
+        _EFFECT,
+        "absorb {column:columns}",
+        "Fixed effects, never penalised. If a block's own are absorbed, the treatment and the controls do not respond "
+        "to that block's earlier outcomes (strict exogeneity).",
+        repeats=True,
+        assumption=True,
+    ),
     "drift_none": Form(
         _ESTIMATES,
         "drift none",
@@ -310,6 +322,85 @@ FORMS: dict[str, Form] = {
         "nuisance_error {treatment:constant}, {outcome:constant}",
         "For the sensitivity interval: the two predictions miss their true functions by no more than these, in root mean square.",
         assumption=True,
+    ),
+    # measure
+    "machine": Form(
+        _MEASURE,
+        "machine {expr:number}",
+        "The model's label, on every row. The model was neither fitted nor prompted with the audited labels.",
+        assumption=True,
+    ),
+    "human": Form(_MEASURE, "human {expr:numbers}", "Each rater's label. A row is audited if it has one."),
+    "adjudicate_majority": Form(
+        _MEASURE, "adjudicate majority", "The label is the most common rating. A tie is an error."
+    ),
+    "adjudicate_mean": Form(
+        _MEASURE,
+        "adjudicate mean",
+        "The label is the rating that a document would get on average. Its two or more raters are independent.",
+        assumption=True,
+    ),
+    "audit_probability": Form(
+        _MEASURE,
+        "audit probability {expr:number}",
+        "Each row was drawn for audit with this known probability.",
+        assumption=True,
+    ),
+    "audit_random": Form(
+        _MEASURE, "audit random[ {n:constant}]", "The audited rows are a simple random sample.", assumption=True
+    ),
+    "audited": Form(
+        _MEASURE, "audited {condition:condition}", "The rows that were drawn. Exactly these must have a label."
+    ),
+    "estimate_mean": Form(_MEASURE, "estimate mean of {y:measured}", "The mean of `label`, the true measure."),
+    "estimate_slope": Form(
+        _MEASURE,
+        "estimate slope of {y:measured} on {x:measured}",
+        "A least-squares slope. `label` is Y, X or a control.",
+    ),
+    "estimate_logistic": Form(
+        _MEASURE, "estimate logistic slope of {y:measured} on {x:measured}", "The same in log odds."
+    ),
+    "cluster": Form(
+        _MEASURE, "cluster {column:column}", "Documents are independent between these clusters only.", assumption=True
+    ),
+    "cutoff": Form(
+        _MEASURE,
+        "cutoff {date:date} on {column:column}",
+        "The model's training cutoff. Audited rows that are no later are flagged.",
+    ),
+    "drift_tv": Form(
+        _MEASURE,
+        "drift tv {epsilon:constant}",
+        "The documents that the result is about differ from the audited ones in at most this share of their distribution.",
+        assumption=True,
+    ),
+    "drift_rate": Form(
+        _MEASURE,
+        "drift tv {rate:constant} per {period:name} after {n:constant}",
+        "At most this share of the documents' distribution changes in each period. The result is for this many periods on.",
+        assumption=True,
+    ),
+    "drift_ratio": Form(
+        _MEASURE,
+        "drift ratio {gamma:constant}",
+        "Each value of the covariates becomes more or less common by at most this factor. Nothing else changes.",
+        assumption=True,
+    ),
+    "drift_unrestricted": Form(
+        _MEASURE,
+        "drift unrestricted variance {kappa:constant}",
+        "There are no fresh labels. All that is known is that the label has at least this variance, after the controls.",
+        assumption=True,
+    ),
+    "cost_label": Form(
+        _MEASURE, "cost {c:constant} per label", "For the cheapest refresh plan.", slot="cost per label"
+    ),
+    "cost_audit": Form(_MEASURE, "cost {f:constant} per audit", "A fixed cost for each audit.", slot="cost per audit"),
+    "monitor": Form(
+        _MEASURE,
+        "monitor {column:column}[ baseline {n:constant}]",
+        "Orders the labels for the drift alarm. The first N, by default 100, set its baseline.",
     ),
     "claim_above": Form(
         _ESTIMATES,

@@ -4,7 +4,7 @@ import re
 
 from prespec_compiler.diagnostics import Code, Label, did_you_mean, listing
 from prespec_compiler.findings import Findings
-from prespec_compiler.statements import FORMS, NOT_AVAILABLE, forms_in
+from prespec_compiler.statements import FORMS, forms_in
 from prespec_grammar.lines import MAX_DEPTH
 from prespec_grammar.syntax import Broken
 
@@ -49,22 +49,9 @@ def intended_keyword(line: Broken, block: str) -> str:
     return did_you_mean(first, {form.keyword for form in forms_in(block)}).partition("`")[2].partition("`")[0] or first
 
 
-def refuse_unavailable(word: str, span: tuple[int, int], findings: Findings) -> None:
-    findings.add(
-        Code.NOT_AVAILABLE,
-        f"`{word}` is not available in this version of prespec",
-        Label(span),
-        reason="A plan is never run with a part of it ignored.",
-        remedy="Remove it, or make it a comment with `#`.",
-    )
-
-
 def explain(line: Broken, block: str, source: str, findings: Findings) -> None:
     found = source[slice(*line.span)]
-    first = line.words[0] if line.words else ""
-    if first in NOT_AVAILABLE and block != "data":
-        refuse_unavailable(first, line.span, findings)
-    elif line.problem in _FIXED:
+    if line.problem in _FIXED:
         code, message, remedy = _FIXED[line.problem]
         findings.add(code, message, Label(line.span), remedy=remedy)
     elif line.problem == "character":

@@ -32,6 +32,7 @@ class Apply(Struct, frozen=True, tag="apply", tag_field="term"):
 Term = Column | Constant | Apply
 
 TAU = Column("tau")
+LABEL = Apply("label", ())
 MAX_DIGITS = 100
 MAX_EXPONENT = 300
 AGGREGATES = ("sum", "mean", "count")
@@ -82,6 +83,8 @@ def show(term: Term, binding: int = 0) -> str:
     if isinstance(term, Constant):
         return show_text(term.value) if term.type == "category" else term.value
     op, args = term.op, term.args
+    if not args:
+        return op
     if op == "[]":
         return f"{show(args[0])}[{show(args[1])}]"
     if op not in _BINDING:

@@ -6,9 +6,9 @@ from typing import Protocol
 from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Section, table
 from prespec_reports.figures import Bar, forest
-from prespec_runtime.results import ClaimResult, EffectFinding
+from prespec_runtime.results import ClaimResult, EffectFinding, MeasureFinding
 
-Estimated = EffectFinding
+Estimated = EffectFinding | MeasureFinding
 
 
 class _Interval(Protocol):
@@ -25,7 +25,13 @@ def bar(label: str, of: _Interval, point: float | None, note: str = "", *, stron
 
 def headline(subject: str, finding: Estimated) -> str:
     low, high = numbers.between(finding.lower, finding.upper)
-    return f"The estimate of {subject} is {numbers.beside(finding.estimate, finding.se)}, with an interval from {low} to {high}."
+    if not _estimate(finding):
+        return f"All that can be said of {subject} is that it lies between {low} and {high}."
+    return f"The estimate of {subject} is {_estimate(finding)}, with an interval from {low} to {high}."
+
+
+def _estimate(finding: Estimated) -> str:
+    return "" if finding.estimate is None else numbers.beside(finding.estimate, finding.se or 0)
 
 
 def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[str, str]:
@@ -35,7 +41,7 @@ def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[
     evidence = f"It lies between {low} and {high}, {wording.sureness(finding)}."
     return (
         f"{subject} is {relation.format(*limits)}",
-        f"{evidence} The estimate is {numbers.beside(finding.estimate, finding.se)}.",
+        evidence + f" The estimate is {_estimate(finding)}." * bool(_estimate(finding)),
     )
 
 
@@ -47,7 +53,7 @@ def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, refere
         [
             level,
             f"{group.rows:,}",
-            numbers.beside(group.estimate, group.se),
+            _estimate(group),
             numbers.plain(group.se),
             numbers.interval(group.lower, group.upper),
             wording.met(group),

@@ -6,7 +6,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal
+from prespec_compiler.diagnostics import Code, did_you_mean, listing, refusal
 from prespec_compiler.plan import Analysis, Declared, Plan
 from prespec_compiler.statements import FORMS
 from prespec_compiler.terms import Column
@@ -15,7 +15,7 @@ from prespec_runtime.job import Answer, Context, Job, Part
 from prespec_runtime.results import AnyFinding, Assumption, ClaimResult, Provenance, Registration, Results
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, select
-from prespec_runtime.tables.table import Table, read_table
+from prespec_runtime.tables.shelf import read_tables
 
 MAX_SUBGROUPS = 500
 
@@ -29,7 +29,7 @@ class Kind(Protocol):
 
 
 def execute(plan: Plan, context: Context, provenance: Provenance) -> Results:
-    tables = _read_tables(plan, context)
+    tables = read_tables(plan, context.folder, context.files)
     frames = {call.name: Frame(call, tables) for call in plan.cohorts}
     context.inputs.extend(table.describe() for table in tables.values())
     claims: dict[str, ClaimResult] = {}
@@ -41,43 +41,12 @@ def execute(plan: Plan, context: Context, provenance: Provenance) -> Results:
     return Results("prespec-results/1", plan.study, registration, claims, findings, cohorts, context.inputs, provenance)
 
 
-def _read_tables(plan: Plan, context: Context) -> dict[str, Table]:
-    used = {name for cohort in plan.cohorts for name in (cohort.table, *cohort.joins)}
-    tables = {}
-    faults: list[Diagnostic] = []
-    for call in (call for call in plan.tables if call.name in used):
-        try:
-            tables[call.name] = read_table(call, context.files.get(call.name, context.folder / call.path))
-        except PrespecError as error:
-            faults += error.diagnostics
-    if faults:
-        raise PrespecError(*faults)
-    _require_one_status(list(tables.values()))
-    return tables
-
-
-def _require_one_status(tables: list[Table]) -> None:
-    """Two blocks may read one file, but an outcome in one cannot be frozen in the other."""
-    seen: dict[tuple[str, int], tuple[str, bool]] = {}
-    for table in (table for table in tables if not table.call.spread):
-        for name, source in table.sources.items():
-            if name not in table.call.key:
-                other, frozen = seen.setdefault(
-                    (table.sheet.source.sha256, source.position), (table.call.name, source.spec.frozen)
-                )
-                if frozen != source.spec.frozen:
-                    message = (
-                        f"the column `{name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
-                    )
-                    raise refusal(Code.LEAK, message, "Declare it in one of them.", place=table.sheet.file)
-
-
 def _analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
     kind = cast(Kind, import_module(f"prespec_runtime.{call.__struct_config__.tag}.analysis"))
     needs = [*kind.needs(call, frame), *([Need("by", Column(call.by))] if call.by else [])]
     selection = select(frame, needs, exact=not call.uses_error_rate)
     groups, warnings = _subgroups(call, selection)
-    overall, each = _error_rates(plan, len(groups))
+    overall, each = error_rates(plan, len(groups))
     parts = [Part(None, slice(None), overall), *(Part(level, groups[level][0], each) for level in groups)]
     answers = kind.analyse(call, Job(selection, parts, plan.study.seed, context))
     for part, (finding, judge) in zip(parts, answers, strict=True):
@@ -99,7 +68,7 @@ def _analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims:
     return whole
 
 
-def _error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:
+def error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:
     """The error rate of an analysis's overall result, and that of each of its subgroups."""
     alpha = 1 - Fraction(plan.study.confidence)
     if plan.study.jointly:

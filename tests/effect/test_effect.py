@@ -184,6 +184,8 @@ def test_subgroups_claims_and_sensitivity(tmp_path):
         (['let lone = b == "7"'], {"drift": "additive across lone"}, "environment `1` of `lone` cannot be learnt"),
         (["let half = fold < 1"], {"drift": "arbitrary across half", "folds": "by fold"}, "cannot be learnt"),
         (['let odd = if b == "7" and t == "0" then "odd" else t'], {"absorb": "odd"}, "absorbed level `odd`"),
+        ((), {"controls": "x, b"}, "write `absorb b`"),
+        ((), {"treatment": '(b == "3") * (t == "0")', "absorb": "b, t"}, "in the block `3`"),
         ((), {"folds": "by t"}, "splits the block"),
         ((), {"block_weights": "w"}, "varies inside a block"),
         (["let own = y - d"], {"controls": "own"}, "controls -> own -> y"),
@@ -191,3 +193,19 @@ def test_subgroups_claims_and_sensitivity(tmp_path):
 )
 def test_refusals(tmp_path, cohort, changes, cause):
     assert cause in refusal(tmp_path, study(cohort, **changes), d=csv_text(**panel()))
+
+
+def test_a_level_in_two_blocks_is_learnt_whatever_the_seed(tmp_path):
+    cohort = ['let rare = if b in {"7", "9"} and t == "0" then "rare" else t']
+    assert all(effect(tmp_path, panel(), cohort, absorb="rare", seed=seed)["blocks"] == 40 for seed in range(4))
+
+
+def test_two_crossed_effects_inside_a_block(tmp_path):
+    columns = panel(rows=8)
+    columns |= {"e": columns["b"] * 2 + columns["t"] % 2, "k": columns["b"] * 4 + columns["t"] // 2}
+    found = effect(tmp_path, columns, ["weights w"], absorb="e, k", folds="by fold")
+    dummies = np.hstack([indicators(columns["e"]), indicators(columns["k"])])
+    root = np.sqrt(columns["w"])
+    for name in "xzdy":
+        columns[name] = columns[name] - dummies @ np.linalg.lstsq(dummies * root[:, None], columns[name] * root)[0]
+    assert found["estimate"] == pytest.approx(by_hand(columns, [columns["x"], columns["z"]], columns["w"])[0], rel=1e-9)

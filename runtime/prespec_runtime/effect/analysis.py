@@ -78,11 +78,14 @@ def _block_weights(call: Effect, selection: Selection, sample: Sample) -> Floats
         return None
     weights, greatest = selection.numbers(term), np.zeros(len(sample.block.levels))
     selection.require(weights >= 0, [term], f"the block weight `{show(term)}` is negative", "Use weights of 0 or more.")
-    np.maximum.at(greatest, sample.block.codes, weights)
+    np.maximum.at(greatest, sample.block.codes, weights * (sample.weights > 0))
     message = f"`block_weights {show(term)}` varies inside a block of `{call.block}`"
     remedy = "Give each block one weight. Weights for single rows belong in the cohort."
     selection.require(
-        weights >= greatest[sample.block.codes] * (1 - 1e-12), [term, Column(call.block)], message, remedy
+        (weights >= greatest[sample.block.codes] * (1 - 1e-12)) | (sample.weights == 0),
+        [term, Column(call.block)],
+        message,
+        remedy,
     )
     return weights
 
@@ -132,7 +135,7 @@ def _finding(call: Effect, sample: Sample, alpha: float, job: Job, advance: Call
         paper_error_floor=math.sqrt(diagnostics.PAPER_CONSTANT * noise),
         influence=diagnostics.influence(fit, central),
         binned_residuals=diagnostics.binned_residuals(fit),
-        redundant=fit.design.redundant,
+        redundant=fit.redundant,
         outcome=show(call.outcome),
         treatment=show(call.treatment),
         learner=call.learner,

@@ -5,22 +5,21 @@ outcome. All are centred first: a large offset would otherwise ruin the sums.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_runtime.arrays import Floats, Indices, sums_by
-from prespec_runtime.effect.sample import Sample, crossed, not_estimable
+from prespec_runtime.effect.sample import Sample, crossed
+from prespec_runtime.estimability import not_estimable, sweep
 from prespec_runtime.tables.selection import Factor
 
 MAX_COLUMNS = 2000
 MAX_ENTRIES = 500_000_000
-REDUNDANT = 1e-11
-"""A column is redundant if the ones before it leave less than this share of its variance."""
 SQUARED = "\n²"
 """Ends the name of a square that a learner has added. No expression ends like this."""
 _EXPLAINED = 1e-8
+_MOST_SWEEPS = 2000
 _ROWS_AT_ONCE = 16_384
 
 
@@ -30,13 +29,17 @@ class Design:
         apart = sample.environment if sample.drift == "arbitrary" else None
         self.apart = apart or Factor("", np.zeros(len(sample.rows), np.intp), np.array([""], dtype=object))
         """Each level is fitted by itself."""
-        shifts = [*sample.absorbed, *([sample.environment] if sample.environment else [])]
+        shifts = [*sample.absorbed, *([sample.environment] if sample.environment and not apart else [])]
         # Effects whose levels lie inside one block cannot be learnt from the others. The finest are removed by demeaning.
         inside = [factor for factor in sample.absorbed if sample.block.constant_within(factor)]
         self.demeaned = max(inside, key=lambda factor: len(factor.levels), default=None)
         if self.demeaned and apart:
             self.demeaned = crossed(self.demeaned, apart)
-        self.learnt = [factor for factor in shifts if not (self.demeaned and factor.constant_within(self.demeaned))]
+        left = [factor for factor in shifts if not self.is_demeaned(factor)]
+        self.also_demeaned = [
+            crossed(factor, apart) if apart else factor for factor in left if any(factor is own for own in inside)
+        ]
+        self.learnt = [factor for factor in left if not any(factor is own for own in inside)]
         self.fixed = 1 + sum(len(factor.levels) for factor in self.learnt)
         self.names = [*sample.numbers, *(factor.name for factor in sample.categories for _ in factor.levels)]
         self._fill()
@@ -44,6 +47,25 @@ class Design:
         self._by_atom: Floats | None = None
         if len(self._atoms.levels) <= min(5000, 2e7 / len(self.matrix) ** 2):
             self._by_atom = self._products(self._atoms.codes, len(self._atoms.levels))
+        self.saturated = False
+        self.controls = self._useful_controls()
+
+    def is_demeaned(self, factor: Factor) -> bool:
+        return self.demeaned is not None and factor.constant_within(self.demeaned)
+
+    def _demean_in_turn(self, row: Floats) -> None:
+        """By alternating projections."""
+        assert self.demeaned
+        size = np.abs(row).max()
+        for _ in range(_MOST_SWEEPS):
+            before = row.copy()
+            for factor in (*self.also_demeaned, self.demeaned):
+                row[:] = demeaned(row, factor.codes, self.weights)
+            if np.abs(row - before).max() <= 1e-14 * size:
+                return
+        raise not_estimable(
+            "the fixed effects inside a block are too weakly connected to be removed", "Absorb only one of them."
+        )
 
     def _fill(self) -> None:
         sample, height = self.sample, self.fixed + len(self.names) + 2
@@ -62,6 +84,8 @@ class Design:
             if self.demeaned:
                 self.means[at] = sums_by(groups, self.weights * row) / totals
                 row -= self.means[at][groups]
+            if self.also_demeaned:
+                self._demean_in_turn(row)
             if max(row.max(), -row.min()) <= 1e-12 * size:
                 row[:] = 0
 
@@ -99,24 +123,33 @@ class Design:
             result[:, rows] = coefficients[code if self._by_atom is None else codes[rows][0]].T @ self.matrix[:, rows]
         return result
 
-    @cached_property
-    def controls(self) -> Indices:
+    def _useful_controls(self) -> Indices:
         """The rows of the matrix that are controls, less the redundant ones. Refuses a treatment that they explain."""
         products = self.products(0 * self.apart.codes, 1)[0]
         for at, noun in ((-2, "treatment"), (-1, "outcome")):
             if products[at, at] == 0:
                 within = f" within each level of `{self.demeaned.name}`, which is absorbed" if self.demeaned else ""
                 raise not_estimable(f"the {noun} is constant{within}", f"Check the {noun}, the filters and `absorb`.")
-        candidates, (independent, left) = np.arange(self.fixed, len(products) - 2), _sweep(products)
+        treatment = self.targets[0]
+        unusual = np.abs(treatment - (0 if self.demeaned else np.median(treatment))) > 1e-12 * np.abs(treatment).max()
+        if len(blocks := np.flatnonzero(np.bincount(self.sample.block.codes[unusual]))) == 1:
+            message = f"all the variation in the treatment is in the block `{self.sample.block.levels[blocks[0]]}`"
+            raise not_estimable(
+                message, "Use data in which it varies in several blocks.", "One block cannot show its own error."
+            )
+        candidates, (independent, left) = np.arange(self.fixed, len(products) - 2), sweep(products)
         # With as many columns as distinct rows, anything is explained, and only a learner that tunes can tell what matters.
-        saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
-        if saturated:
-            return self.fixed + np.flatnonzero(products.diagonal()[candidates])
+        self.saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
+        varying = self.fixed + np.flatnonzero(products.diagonal()[candidates])
+        if self.saturated:
+            left = 1 - (products[varying, -2] ** 2 / products.diagonal()[varying] / products[-2, -2]).max(initial=0)
         if left <= _EXPLAINED:
             remedy = "Remove the control or the fixed effect that it is made from."
             raise not_estimable(
                 "the controls and fixed effects explain the treatment", remedy, "No variation is left for a slope."
             )
+        if self.saturated:
+            return varying
         # A category keeps all of its indicators or none, so that a penalty treats its levels alike.
         useful = {self.names[at - self.fixed] for at in candidates[independent[candidates]]}
         return np.array(
@@ -140,6 +173,10 @@ class Design:
         return [name for name in dict.fromkeys(self.names) if name not in kept and not name.endswith(SQUARED)]
 
 
+def demeaned(values: Floats, groups: Indices, weights: Floats) -> Floats:
+    return values - (sums_by(groups, weights * values) / sums_by(groups, weights))[groups]
+
+
 def chunks(codes: Indices) -> Iterator[tuple[int, Indices | slice]]:
     """Each code with its rows, a limited number at a time."""
     order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
@@ -152,15 +189,3 @@ def chunks(codes: Indices) -> Iterator[tuple[int, Indices | slice]]:
 
 def _indicators(factors: list[Factor] | tuple[Factor, ...]) -> Iterator[Floats]:
     return ((factor.codes == level).astype(np.float64) for factor in factors for level in range(len(factor.levels)))
-
-
-def _sweep(products: Floats) -> tuple[np.ndarray, float]:
-    """By Cholesky's method: which columns add to those before them, and the share of the treatment that they leave."""
-    scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-    products = products / np.outer(scale, scale)
-    factor, independent, left = np.zeros_like(products), np.zeros(len(products), bool), 0.0
-    for at in range(len(products) - 1):
-        column = products[at:, at] - factor[at:, :at] @ factor[at, :at]
-        if (left := column[0]) > REDUNDANT:
-            factor[at:, at], independent[at] = column / np.sqrt(left), True
-    return independent, float(left)

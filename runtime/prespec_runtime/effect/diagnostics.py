@@ -74,7 +74,7 @@ def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...
             f"treatment's residual variation is {found.largest_leverage:.0%}."
         )
     for noun, r2 in (("treatment", found.treatment_r2), ("outcome", found.outcome_r2)):
-        if r2 < 0:
+        if r2 < -1e-9:
             out.append(
                 f"Out of fold, the {noun} is predicted worse than by its mean (R² = {r2:.2g}). The learner adds noise."
             )
@@ -84,7 +84,7 @@ def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...
         )
     typical = float(np.median([repeat.se for repeat in found.repeats]))
     # The median of the repeats has about this error from the draw of the folds.
-    if 1.25 * found.spread / len(found.repeats) ** 0.5 > typical / 4:
+    if 1.25 * found.spread / len(found.repeats) ** 0.5 > typical / 4 + 1e-9 * abs(found.estimate):
         estimates = [repeat.estimate for repeat in found.repeats]
         out.append(
             f"The estimate is not stable: it runs from {min(estimates):.3g} to {max(estimates):.3g} with the draw of the folds, "

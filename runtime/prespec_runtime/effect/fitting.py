@@ -8,9 +8,10 @@ import numpy as np
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design
-from prespec_runtime.effect.folds import Dealer
+from prespec_runtime.effect.folds import Dealer, require_enough_blocks
 from prespec_runtime.effect.inference import Slope, jackknife
-from prespec_runtime.effect.sample import Sample, not_estimable
+from prespec_runtime.effect.sample import Sample
+from prespec_runtime.estimability import not_estimable
 
 _ENOUGH_BLOCKS, _ENOUGH_WITH_FIXED_FOLDS, _LARGE_INFLATION = 40, 10, 1.5
 """With enough blocks in every stratum the default is the textbook CR3, unless the inflation is large all the same."""
@@ -39,7 +40,12 @@ class CrossFit:
     ) -> None:
         flexible = learner in ("forest", "boosting")
         self.sample = trees.with_squares(trees.canonical(sample)) if flexible else sample
+        require_enough_blocks(self.sample, folds)
         self.design = design = Design(self.sample)
+        if design.saturated and learner == "ols":
+            raise not_estimable(
+                "there are as many controls and fixed effects as rows", "Use `ridge` or `lasso`, or fewer controls."
+            )
         self.dealer = Dealer(design, folds, seed)
         block, strata = self.sample.block, self.dealer.strata
         fewest = (
@@ -48,6 +54,7 @@ class CrossFit:
         enough = _ENOUGH_WITH_FIXED_FOLDS if sample.fold else _ENOUGH_BLOCKS
         self._least_inflation = _LARGE_INFLATION if fewest >= enough else 1
         flexible_part = trees.Trees(design, learner, seed) if flexible else None
+        self.redundant = [name for name in design.redundant if not (flexible_part and name in flexible_part.names)]
         self.repeats: list[Repeat] = []
         for repeat in range(repeats):
             dealt = self.dealer.deal(repeat)

@@ -1,19 +1,21 @@
 """Folds of whole blocks. They depend on the seed and the blocks' ids, and never on the order of the rows."""
 
-import hashlib
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from prespec_compiler.diagnostics import counted
+from prespec_compiler.diagnostics import PrespecError, counted
 from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.effect.design import Design
-from prespec_runtime.effect.sample import crossed, not_estimable
+from prespec_runtime.effect.sample import Sample, crossed
+from prespec_runtime.estimability import not_estimable
+from prespec_runtime.lots import fingerprints, lots
 from prespec_runtime.tables.selection import Factor
 
 INNER_FOLDS = 5
 FEWEST_BLOCKS = 4
+_MOST_DEALS, _RARE = 50, 0.05
 
 
 class Folds(NamedTuple):
@@ -24,30 +26,21 @@ class Folds(NamedTuple):
     number: int
 
 
-def scrambled(values: Array) -> Array:
-    """The SplitMix64 finaliser."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    result: Array = values ^ (values >> 31)
-    return result
+def require_enough_blocks(sample: Sample, folds: int) -> None:
+    blocks = len(sample.block.levels)
+    if blocks < max(FEWEST_BLOCKS, folds):
+        needed = f"{folds} folds need as many" if blocks >= FEWEST_BLOCKS else f"at least {FEWEST_BLOCKS} are needed"
+        raise not_estimable(
+            f"too few blocks: `{sample.block.name}` has {counted(blocks, 'level')} of positive weight, and {needed}",
+            "Use more blocks, or fewer folds.",
+            "Only independent blocks show how uncertain the slope is, however many rows each has.",
+        )
 
 
 class Dealer:
     def __init__(self, design: Design, folds: int, seed: int) -> None:
         sample = self.sample = design.sample
         self.design, self.seed, self.number = design, seed, len(sample.fold.levels) if sample.fold else folds
-        blocks = len(sample.block.levels)
-        if blocks < max(FEWEST_BLOCKS, self.number):
-            needed = (
-                f"{self.number} folds need as many"
-                if blocks >= FEWEST_BLOCKS
-                else f"at least {FEWEST_BLOCKS} are needed"
-            )
-            raise not_estimable(
-                f"too few blocks: `{sample.block.name}` has {counted(blocks, 'level')} of positive weight, and {needed}",
-                "Use more blocks, or fewer folds.",
-                "Only independent blocks show how uncertain the slope is, however many rows each has.",
-            )
         if sample.fold and not sample.fold.constant_within(sample.block):
             split = sample.block.codes[
                 (sample.fold.of_each(sample.block)[sample.block.codes] != sample.fold.codes).argmax()
@@ -59,50 +52,64 @@ class Dealer:
 
     @cached_property
     def strata(self) -> Factor | None:
-        """The environments or, without them, the finest learnt fixed effect that is constant within blocks."""
-        coarse = (factor for factor in self.design.learnt if factor.constant_within(self.sample.block))
+        """The environments or, without them, the finest learnt fixed effect or category that is constant within blocks."""
+        coarse = (
+            factor for factor in (*self.design.learnt, *self._categories) if factor.constant_within(self.sample.block)
+        )
         return self.sample.environment or max(coarse, key=lambda factor: len(factor.levels), default=None)
 
+    @cached_property
+    def _categories(self) -> list[Factor]:
+        return [factor for factor in self.sample.categories if not self.design.is_demeaned(factor)]
+
     def deal(self, repeat: int) -> Folds:
-        """Shuffle the blocks within each stratum, and deal them round the folds."""
+        """Shuffle the blocks within each stratum and deal them round the folds; again, if a level falls in one fold."""
         block, fold = self.sample.block, self.sample.fold
-        salt = scrambled(scrambled(np.array([self.seed], np.uint64)) + np.uint64(repeat + 1))
-        luck = scrambled(self._ids ^ salt)
-        stratum = self.strata.of_each(block) if self.strata else np.zeros(len(luck), np.intp)
-        outer = fold.of_each(block) if fold else _ranks(luck, stratum) % self.number
-        folds = Folds(outer, _ranks(luck, outer, stratum) % INNER_FOLDS, self.number)
-        self._require_learnable(folds)
-        return folds
+        stratum = self.strata.of_each(block) if self.strata else np.zeros(len(block.levels), np.intp)
+        for attempt in range(1 if fold else _MOST_DEALS):
+            luck = lots(self._ids, self.seed, repeat + (attempt << 32))
+            outer = fold.of_each(block) if fold else _ranks(luck, stratum) % self.number
+            if (fault := self._unlearnable(outer)) is None:
+                return Folds(outer, _ranks(luck, outer, stratum) % INNER_FOLDS, self.number)
+        assert fault
+        raise fault
 
     @cached_property
     def _ids(self) -> Array:
-        digests = (hashlib.blake2b(level.encode(), digest_size=8).digest() for level in self.sample.block.levels)
-        return np.frombuffer(b"".join(digests), "<u8")
+        return fingerprints(self.sample.block.levels)
 
     @cached_property
-    def _presence(self) -> list[tuple[Factor, Indices, Indices]]:
-        """For each factor that has to be learnt: every pair of a level and a block that has it."""
-        design, block = self.design, self.sample.block
-        factors = design.learnt
-        if self.sample.drift == "arbitrary":
-            factors = [design.apart, *(crossed(factor, design.apart) for factor in factors)]
-        pairs = [np.unique(factor.codes * len(block.levels) + block.codes) for factor in factors]
-        return [(factor, *np.divmod(own, len(block.levels))) for factor, own in zip(factors, pairs, strict=True)]
+    def _presence(self) -> list[tuple[str, Factor, Indices, Indices]]:
+        """For each factor that has to be learnt: what it is, and every pair of a level and a block that has it."""
+        design, block, apart = self.design, self.sample.block, self.sample.drift == "arbitrary"
+        factors = [
+            ("environment" if own is self.sample.environment else "absorbed level", own) for own in design.learnt
+        ]
+        factors += [("level", own) for own in self._categories]
+        if apart:
+            factors = [("environment", design.apart), *((noun, crossed(own, design.apart)) for noun, own in factors)]
+        blocks = len(block.levels)
+        return [(noun, own, *np.divmod(np.unique(own.codes * blocks + block.codes), blocks)) for noun, own in factors]
 
-    def _require_learnable(self, folds: Folds) -> None:
-        for factor, level, block in self._presence:
-            spread = np.bincount(np.unique(level * folds.number + folds.outer[block]) // folds.number)
-            if (spread < 2).any():
-                lone = int(spread.argmin())
-                is_environment = self.sample.environment is not None and factor.name == self.sample.environment.name
-                noun, blocks = "environment" if is_environment else "absorbed level", int((level == lone).sum())
-                raise not_estimable(
-                    f"the {noun} `{factor.levels[lone]}` of `{factor.name}` cannot be learnt out of fold",
+    def _unlearnable(self, outer: Indices) -> PrespecError | None:
+        for noun, factor, level, block in self._presence:
+            lone = np.bincount(np.unique(level * self.number + outer[block]) // self.number) < 2
+            # A few rare levels of a control cost little. Many would leave their effects in both residuals.
+            if lone.any() and (noun != "level" or self.sample.weights[lone[factor.codes]].sum() > _RARE):
+                blocks = int((level == lone.argmax()).sum())
+                remedy = (
                     "Merge it with another, or leave it out with `where`."
                     if blocks == 1
-                    else "Use more folds, or other ones.",
+                    else "Use more folds, or other ones."
+                )
+                return not_estimable(
+                    f"the {noun} `{factor.levels[lone.argmax()]}` of `{factor.name}` cannot be learnt out of fold",
+                    f"If its levels lie inside blocks, write `absorb {factor.name}`. {remedy}"
+                    if noun == "level"
+                    else remedy,
                     f"It has {counted(blocks, 'block')}, in a single fold, so no training set for that fold has seen it.",
                 )
+        return None
 
 
 def _ranks(*keys: Array) -> Indices:

@@ -52,15 +52,11 @@ def median_of(slopes: list[Slope]) -> Slope:
 
 
 def default_interval(slope: Slope, alpha: float) -> Estimate:
-    return _around(slope.estimate, math.sqrt(slope.variance), student_above(alpha / 2, slope.df))
+    return Estimate.around(slope.estimate, math.sqrt(slope.variance), student_above(alpha / 2, slope.df))
 
 
 def normal_interval(slope: Slope, alpha: float) -> Estimate:
-    return _around(slope.estimate, math.sqrt(slope.normal_variance), normal_above(alpha / 2))
-
-
-def _around(estimate: float, se: float, critical: float) -> Estimate:
-    return Estimate(estimate, se, estimate - critical * se, estimate + critical * se)
+    return Estimate.around(slope.estimate, math.sqrt(slope.normal_variance), normal_above(alpha / 2))
 
 
 def anderson_rubin(a: Floats, b: Floats, alpha: float) -> Inverted:

@@ -10,8 +10,9 @@ from itertools import islice, product
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices, Mask
-from prespec_runtime.effect.design import REDUNDANT, Design
+from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import INNER_FOLDS, Folds
+from prespec_runtime.estimability import REDUNDANT
 
 RIDGE_GRID = 10.0 ** (np.arange(6, -17, -1) / 2)
 LASSO_GRID = 10.0 ** (-np.arange(31) / 5)

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from prespec_compiler.diagnostics import Code, PrespecError, refusal
 from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.estimability import not_estimable
 from prespec_runtime.tables.selection import Factor
 
 
@@ -55,10 +55,6 @@ class Sample:
         )
         kept = kept[np.argsort(order, kind="stable")]
         return self.among(rows[kept], weights[kept])
-
-
-def not_estimable(message: str, remedy: str, reason: str = "") -> PrespecError:
-    return refusal(Code.NOT_ESTIMABLE, message, remedy, reason=reason)
 
 
 def crossed(first: Factor, second: Factor) -> Factor:

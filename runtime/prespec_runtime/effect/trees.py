@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 
 from prespec_runtime.arrays import Array, Floats, Indices, sums_by
-from prespec_runtime.effect.design import SQUARED, Design
-from prespec_runtime.effect.folds import Folds, scrambled
+from prespec_runtime.effect.design import SQUARED, Design, demeaned
+from prespec_runtime.effect.folds import Folds
 from prespec_runtime.effect.sample import Sample
+from prespec_runtime.estimability import not_estimable
+from prespec_runtime.lots import scrambled
 
 _BOOSTING = {
     "learning_rate": 0.15,
@@ -41,12 +43,14 @@ def canonical(sample: Sample) -> Sample:
     """Equal rows merged, in an order set by their values: trees, unlike sums, would notice copies and order."""
     mixed = np.zeros(len(sample.rows), np.uint64)
     factors = (sample.block, *sample.categories, *sample.absorbed, *filter(None, [sample.environment]))
-    for values in (sample.outcome, sample.treatment, *sample.numbers.values()):
+    for values in sample.numbers.values():
         mixed = scrambled(mixed ^ (values[sample.rows] + 0.0).view(np.uint64))
     for factor in factors:
         mixed = scrambled(mixed + factor.codes.astype(np.uint64))
-    _, first, merged = np.unique(mixed, return_index=True, return_inverse=True)
-    weights = sums_by(merged, sample.weights)
+    # The outcome only breaks ties, so that its units and its origin do not steer a forest's draws.
+    order = np.lexsort(keys := (sample.outcome[sample.rows], sample.treatment[sample.rows], mixed))
+    is_new = np.append(True, np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys]))
+    first, weights = order[is_new], sums_by(is_new.cumsum() - 1, sample.weights[order])
     rounded = (weights / weights.max()).astype(np.float32).astype(np.float64)
     return sample.among(first, rounded).weighted(slice(None), None)
 
@@ -63,11 +67,15 @@ def with_squares(sample: Sample) -> Sample:
 class Trees:
     def __init__(self, design: Design, learner: str, seed: int) -> None:
         self.design, self.learner, self.seed = design, learner, seed % 2**31
+        if design.also_demeaned:
+            message = f"`{learner}` cannot absorb two crossed effects inside a block"
+            raise not_estimable(message, "Absorb one of them, or use a linear learner.")
         self.groups = design.demeaned.codes if design.demeaned else None
         sample = design.sample
         codes = [factor.codes for factor in design.learnt]
         plain = (at for at, name in enumerate(design.names, design.fixed) if not name.endswith(SQUARED))
         varying = [at for at in plain if design.matrix[at].any() or design.means[at].any()]
+        self.names = {design.names[at - design.fixed] for at in varying}
         self.features = np.empty(
             (len(sample.rows), len(varying) * (1 if self.groups is None else 2) + len(codes)), np.float32
         )
@@ -114,7 +122,7 @@ class Trees:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         return (
-            result if self.groups is None else np.array([_demeaned(row, self.groups, design.weights) for row in result])
+            result if self.groups is None else np.array([demeaned(row, self.groups, design.weights) for row in result])
         )
 
     def _forest(self, training: Indices, labels: Array, test: Indices) -> Floats:
@@ -122,7 +130,7 @@ class Trees:
 
         settings = {
             "min_samples_leaf": 10,
-            "max_features": max(1, -(-self.features.shape[1] // 2)),
+            "max_features": max(min(self.features.shape[1], 8), self.features.shape[1] // 2),
             "random_state": self.seed,
         }
         forest = RandomForestRegressor(100, max_samples=min(len(training), 20_000), **settings)
@@ -177,7 +185,7 @@ class Trees:
             errors = labels - predicted
             return (
                 "loss",
-                float((weights * (errors if groups is None else _demeaned(errors, groups, weights)) ** 2).sum()),
+                float((weights * (errors if groups is None else demeaned(errors, groups, weights)) ** 2).sum()),
                 False,
             )
 
@@ -187,7 +195,3 @@ class Trees:
             if len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > (1 - _LEAST_GAIN) * min(losses[:-_PATIENCE]):
                 break
         return int(np.argmin(losses))
-
-
-def _demeaned(values: Floats, groups: Indices, weights: Floats) -> Floats:
-    return values - (sums_by(groups, weights * values) / sums_by(groups, weights))[groups]

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, refusal
-from prespec_compiler.plan import BuildCohort
+from prespec_compiler.plan import BuildCohort, ColumnSpec
 from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_text, subterms
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Indices, Mask
+from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results import CohortSummary, Unmatched
 from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, to_floats
 from prespec_runtime.tables.table import Table, gather, spelt
@@ -20,7 +21,8 @@ MOST_NAMES = 1000
 
 
 class Frame(Evaluator):
-    def __init__(self, call: BuildCohort, tables: Mapping[str, Table]) -> None:
+    def __init__(self, call: BuildCohort, tables: Mapping[str, Table], expected: Iterable[ColumnSpec] = ()) -> None:
+        """Those of the `expected` columns that no table has yet are blank."""
         self.call, self.base = call, tables[call.table]
         super().__init__(self.base.height, call.lets)
         self.homes: dict[str, tuple[Table, Indices | None]] = dict.fromkeys(self.base.values, (self.base, None))
@@ -29,8 +31,12 @@ class Frame(Evaluator):
         self.unmatched: list[Unmatched] = []
         self._exact: dict[str, exact.Scaled | Array] = {}
         self._blanks: dict[str, Array | None] = {}
-        for name in call.joins:
+        self.absent = {spec.name: spec for spec in expected}
+        for name in (name for name in call.joins if name in tables):
             self._join(tables[name])
+        self.absent = {
+            name: spec for name, spec in self.absent.items() if name not in self.homes and not self.groups.get(name)
+        }
         for name in self.lets.keys() & self.homes.keys():
             message = f"`{name}` is a `let`, and also a column that a pattern matches"
             raise refusal(Code.HEADER, message, "Rename the `let`.", place=self.homes[name][0].sheet.file)
@@ -60,6 +66,10 @@ class Frame(Evaluator):
                 # Rounded once, from the exact value, so that 0.1 + 0.2 and 0.3 are one level.
                 series = pl.Series(to_floats(self.value(term, exact=True).data))
             return series.set(pl.Series(value.absent), None)
+        if term.name not in self.homes:
+            return pl.Series(dtype=pl.String if self.absent[term.name].type == "category" else pl.Float64).clear(
+                self.height
+            )
         table, rows = self.homes[term.name]
         return gather(table.values[term.name], rows)
 
@@ -70,7 +80,7 @@ class Frame(Evaluator):
                 case Column(name) if name in self.lets:
                     term = self.lets[name]
                 case Column(name):
-                    return self.homes[name][0].sources[name].spec.type
+                    return (self.absent.get(name) or self.homes[name][0].sources[name].spec).type
                 case Constant(kind):
                     return kind
                 case Apply("if" | "min" | "max", args):
@@ -106,6 +116,8 @@ class Frame(Evaluator):
         return exact.from_rationals(self.value(term, exact=True).data[rows])
 
     def _exactly(self, name: str) -> exact.Scaled | Array:
+        if name in self.absent:
+            return exact.Scaled(Ints(np.zeros(self.height, np.int64)), 1)
         if name not in self._exact:
             table, rows = self.homes[name]
             column = table.exact(name)
@@ -201,6 +213,8 @@ class Frame(Evaluator):
         return refusal(code, message, remedy, place=place, reason=reason)
 
     def place(self, name: str, row: int) -> str:
+        if name in self.absent:
+            return f"the column `{name}`, which no file has yet"
         table, rows = self.homes[name]
         if rows is not None and rows[row] < 0:
             return f"{table.sheet.file}, which has no row to join to {self.place(table.call.key[0], row)}"

@@ -124,15 +124,16 @@ def spelt(values: pl.Series, kind: str) -> list[str]:
     return values.to_list() if kind == "category" else [repr(value + 0.0).removesuffix(".0") for value in values]
 
 
-def read_table(call: ReadTable, path: Path) -> Table:
-    wanted = list(call.columns)
+def read_table(call: ReadTable, path: Path, *, early: bool = False) -> Table:
+    """If `early`, the columns that are not frozen need not be there yet."""
+    wanted = [spec for spec in call.columns if spec.frozen or not early] or list(call.columns)
     if call.spread:
         wanted = [spec for spec in wanted if spec.name in call.key]
         wanted += [ColumnSpec(name, "category", False) for name in (call.spread.value, call.spread.by)]
     sheet = read_sheet(path, call.encoding, wanted)
     if not len(sheet.lines):
         raise refusal(Code.NO_ROWS, f"`{sheet.file}` has a header but no rows", "Add the rows.", place=sheet.file)
-    sources, groups = _spread(call, sheet) if call.spread else _find(call, sheet, {})
+    sources, groups = _spread(call, sheet, early) if call.spread else _find(call, sheet, {}, early)
     table = convert(call, sheet, sources, groups)
     if call.key:
         _sort_by_key(table)
@@ -170,7 +171,9 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
     return table
 
 
-def _find(call: ReadTable, sheet: Sheet, levels: dict[str, Source]) -> tuple[dict[str, Source], dict[str, list[str]]]:
+def _find(
+    call: ReadTable, sheet: Sheet, levels: dict[str, Source], early: bool = False
+) -> tuple[dict[str, Source], dict[str, list[str]]]:
     """Match the declarations to the header and, in a spread table, to the levels that become columns."""
     consumed = [sheet.position(call.spread.value), sheet.position(call.spread.by)] if call.spread else []
     names = [*levels, *(name for position, name in enumerate(sheet.header) if name and position not in consumed)]
@@ -184,6 +187,8 @@ def _find(call: ReadTable, sheet: Sheet, levels: dict[str, Source]) -> tuple[dic
         for name in groups.get(declared.name, [declared.name]) or [str(declared.pattern)]:
             spec = replace(declared, name=name, pattern=None)
             position = sheet.position(name)
+            if early and not declared.frozen and position is None and name not in levels:
+                continue
             if (name in levels) == (position is not None) or name in groups:
                 raise _not_found(name, sheet, names, twice=name in levels or name in groups)
             sources[name] = levels[name]._replace(spec=spec) if position is None else Source(spec, position)
@@ -201,7 +206,7 @@ def _not_found(name: str, sheet: Sheet, names: list[str], twice: bool) -> Prespe
     return refusal(Code.HEADER, f"`{sheet.file}` has no column or level `{name}`", remedy, place=sheet.file)
 
 
-def _spread(call: ReadTable, sheet: Sheet) -> tuple[dict[str, Source], dict[str, list[str]]]:
+def _spread(call: ReadTable, sheet: Sheet, early: bool) -> tuple[dict[str, Source], dict[str, list[str]]]:
     assert call.spread
     by, value = call.spread.by, sheet.position(call.spread.value)
     specs = [*(spec for spec in call.columns if spec.name in call.key), ColumnSpec(by, "category", False)]
@@ -213,7 +218,7 @@ def _spread(call: ReadTable, sheet: Sheet) -> tuple[dict[str, Source], dict[str,
     first = pl.DataFrame({name: long.values[name] for name in call.key}).to_struct().is_first_distinct().to_numpy()
     row = first.cumsum() - 1
     levels = dict.fromkeys(long.values[by].unique().sort(), Source(specs[-1], value, np.empty(0, np.intp)))
-    sources, groups = _find(call, sheet, levels)
+    sources, groups = _find(call, sheet, levels, early)
     for name, source in sources.items():
         if name in levels:
             chosen = (long.values[by] == name).to_numpy()

@@ -1,0 +1,112 @@
+"""Simulated corpora and laws with a known answer, for the studies of `measure`."""
+
+from itertools import product
+
+import numpy as np
+
+from prespec_runtime.measure.corpus import Corpus
+from prespec_runtime.measure.law import Variable
+
+DESIGNS = [
+    "mean",
+    "rare mean",
+    "stratified",
+    "regressor",
+    "outcome",
+    "control",
+    "logistic",
+    "scores",
+    "clusters",
+    "raters",
+    "poor model",
+]
+FLAG = Variable(np.array([[0.0], [1.0]]))
+
+
+def corpus_of(columns, label, truth, chance, drawn, **options) -> Corpus:
+    audited, weights = np.flatnonzero(drawn), options.pop("weights", np.ones(len(truth)))
+    return Corpus(
+        list(columns),
+        [f"x{at}" for at in range(len(columns))],
+        label,
+        audited,
+        truth[audited],
+        chance,
+        weights / weights.sum(),
+        **options,
+    )
+
+
+def draw(rng: np.random.Generator, design: str, labels: int, rows: int = 4000) -> tuple[Corpus, float]:
+    """A corpus and its estimand. The model's errors depend on a covariate, and sometimes on the outcome."""
+    x, cluster, options = rng.uniform(-1, 1, rows), np.arange(rows) // 20, {}
+    share = 0.08 if design == "rare mean" else 0.4
+    chance_of_label = share * (1 + 0.8 * (rng.uniform(-1, 1, rows // 20)[cluster] if design == "clusters" else x))
+    truth = (rng.random(rows) < chance_of_label).astype(float)
+    y = 0.7 * truth + 0.5 * x + (0.5 + truth / 2) * rng.normal(size=rows)
+    wrong = rng.random(rows) < (0.45 if design == "poor model" else 0.04 + 0.1 * (x > 0) + 0.06 * (y > 1))
+    machine = np.where(wrong, 1 - truth, truth)
+    chance = np.where(machine > 0, 3.0, 1.0) if design == "stratified" else np.ones(rows)
+    chance *= labels / chance.sum()
+    drawn = rng.random(rows) < chance
+    columns, label, answer = [x, machine, y], 1, 0.7
+    if design in ("mean", "rare mean", "stratified", "clusters"):
+        columns, label, answer = [machine], 0, share
+        options = {"cluster": cluster} if design == "clusters" else {}
+    elif design == "outcome":
+        columns, label, answer = [x, machine], 1, 0.8 * share
+    elif design == "control":
+        columns, label, answer = [machine, x, y], 0, 0.5
+    elif design == "logistic":
+        columns, options = (
+            [x, machine, (rng.logistic(size=rows) < 0.7 * truth + 0.5 * x - 0.3).astype(float)],
+            {"logistic": True},
+        )
+    elif design == "scores":
+        truth = rng.exponential(size=rows) + x
+        columns = [x, 0.6 * truth + 0.5 * rng.normal(size=rows) + 1, 0.7 * truth + rng.normal(size=rows)]
+    elif design == "raters":
+        ratings = truth + 0.3 * rng.normal(size=(3, rows))
+        truth, options = ratings.mean(axis=0), {"rater_noise": ratings.var(axis=0, ddof=1)[drawn] / 3}
+    return corpus_of(columns, label, truth, chance, drawn, **options), answer
+
+
+def cells(controls: int) -> np.ndarray:
+    """Every value of some flags, the label and the outcome, one a row."""
+    return np.array(list(product([0.0, 1.0], repeat=controls + 2)))
+
+
+def tidy_law(controls: int, prevalence: float = 0.3, varying: float = 0.0) -> np.ndarray:
+    """Each cell's mass. The controls are fair, and the slope is 0.3 plus `varying` times their centred sum."""
+    values = cells(controls)
+    s, label, y = (values[:, :-2] - 0.5).sum(axis=1), values[:, -2], values[:, -1]
+    first, second = prevalence * (1 + 0.3 * s), 0.3 + (0.3 + varying * s) * label + 0.05 * s
+    return np.where(label, first, 1 - first) * np.where(y, second, 1 - second) / 2**controls
+
+
+def exactly(values: np.ndarray, mass: np.ndarray, label: int | None = None) -> Corpus:
+    """A fully audited corpus whose rows have exactly this law."""
+    values, mass, label = values[mass > 0], mass[mass > 0], values.shape[1] - 2 if label is None else label
+    return corpus_of(values.T, label, values[:, label], np.ones(len(mass)), mass > 0, weights=mass)
+
+
+def slope(values: np.ndarray, mass: np.ndarray) -> float:
+    regressors = np.column_stack([np.ones(len(mass)), values[:, :-1]])
+    return np.linalg.solve((regressors.T * mass) @ regressors, (regressors.T * mass) @ values[:, -1])[-1]
+
+
+def adversarial_changes(
+    rng: np.random.Generator, values: np.ndarray, mass: np.ndarray, epsilon: float, tries: int
+) -> list[float]:
+    """Changes of the slope under shifts of size ε: mass is taken greedily from the cells that help most, or at random."""
+    start, changes = slope(values, mass), []
+    for _ in range(tries):
+        side, target, moved = rng.choice([-1, 1]), rng.integers(len(mass)), mass.copy()
+        steps = 1e-6 * np.eye(len(mass))
+        gains = np.array([slope(values, mass + step) - start for step in steps]) * side
+        target = gains.argmax() if rng.random() < 0.6 else target
+        order = np.argsort(gains + rng.normal(size=len(mass)) * gains.std() * rng.choice([0, 0.3]))
+        moved[order] -= np.clip(epsilon - (np.cumsum(mass[order]) - mass[order]), 0, mass[order])
+        moved[target] += epsilon
+        changes.append(slope(values, moved) - start)
+    return changes

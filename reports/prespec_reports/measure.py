@@ -1,0 +1,203 @@
+"""What the report says about a `measure` analysis."""
+
+from prespec_compiler.diagnostics import counted
+from prespec_reports import estimates, numbers
+from prespec_reports.document import Block, Paragraph, Section, table
+from prespec_reports.figures import Bar, Curve, Forest, forest, plot
+from prespec_runtime.results import (
+    Ageing,
+    Agreement,
+    AuditPlan,
+    ClaimResult,
+    DriftBound,
+    MeasureFinding,
+    Monitor,
+    Schedule,
+)
+
+
+def headline(finding: MeasureFinding) -> str:
+    return estimates.headline(finding.estimand, finding)
+
+
+def claim_words(result: ClaimResult, finding: MeasureFinding) -> tuple[str, str]:
+    says, evidence = estimates.claim_words(finding.estimand, result, finding)
+    return says, evidence + " The interval allows for the declared drift." * (finding.drift is not None)
+
+
+def blocks(finding: MeasureFinding, claims: list[ClaimResult]) -> list[Block]:
+    axis = finding.estimand[0].upper() + finding.estimand[1:]
+    reference = 0.0 if "slope" in finding.estimand.split()[1:3] else None
+    out: list[Block] = [
+        Paragraph("The label is what people would say of each document, had they read them all.", "aside")
+    ]
+    out += [_intervals(finding, axis, reference), *estimates.subgroups(finding.by, finding.groups, axis, reference)]
+    if finding.agreement:
+        out.append(_agreement(finding, finding.agreement))
+    if finding.drift:
+        out.append(
+            Section("Drift", [*_drift(finding.drift), *(_ageing(finding, finding.ageing) if finding.ageing else [])])
+        )
+    if finding.audit_plan:
+        out.append(Section("The refresh plan", plan_blocks(finding.audit_plan, finding.target)))
+    if finding.monitor:
+        out.append(Section("The drift alarm", [Paragraph(_monitor(finding.monitor))]))
+    return out
+
+
+def method(finding: MeasureFinding) -> str:
+    if finding.drift and finding.drift.kind == "unrestricted":
+        return (
+            "With no fresh labels, the interval is the set of all slopes that some label with the declared variance could "
+            "give, widened for the sampling error of its ends. The model's labels cannot narrow it."
+        )
+    return (
+        f"Model labels on {counted(finding.rows, 'row')} were corrected with {counted(finding.labels, 'human label')}, each "
+        f"weighted by the inverse of its probability. The model got the weight {numbers.plain(finding.tuning, 2)}, "
+        "which minimises the estimated variance. Any weight is valid, whatever the model's errors. The variance "
+        "leaves out one audited row or cluster at a time and, for a label of 0 or 1, allows for one unseen error in each "
+        f"predicted class. The interval uses Student's t with {finding.df:,} degrees of freedom."
+    ) + " Each end was then moved by a bound on what the declared drift could do." * (finding.drift is not None)
+
+
+def checks(finding: MeasureFinding) -> list[str]:
+    out = ["No filter, weight, regressor, model label or audit probability uses the human labels."]
+    if finding.estimate is not None:
+        out.append(
+            "Every audit probability is positive, the number of labels fits them, and every level has an audited row."
+        )
+    if finding.leakage and not finding.leakage.audited_before:
+        out.append(f"Every audited document is later than the model's cutoff, {finding.leakage.cutoff}.")
+    return out
+
+
+def _intervals(finding: MeasureFinding, axis: str, reference: float | None) -> Forest:
+    name = "Model and audit" + ", with drift" * (finding.drift is not None)
+    bars = [estimates.bar(name, finding, finding.estimate, "decides the claims", strong=True)]
+    if finding.drift and finding.at_audit:
+        bars.append(estimates.bar("At the time of the audit", finding.at_audit, finding.estimate))
+    others = (
+        ("Human labels alone", finding.labels_only, ""),
+        ("Model and audit, untuned", finding.untuned, ""),
+        ("Model's labels alone", finding.machine_only, "biased by its errors"),
+    )
+    bars += [estimates.bar(label, one, one.estimate, note) for label, one, note in others if one]
+    return forest(
+        "The estimate",
+        "The others are for comparison, and have no allowance for drift or for few labels.",
+        axis,
+        bars,
+        reference,
+    )
+
+
+def _agreement(finding: MeasureFinding, agreement: Agreement) -> Section:
+    text = f"The model and the people agree on {numbers.percent(agreement.share)} of the audited rows." * bool(
+        agreement.counts
+    )
+    if agreement.correlation is not None:
+        text += f" The correlation of their labels is {numbers.plain(agreement.correlation, 2)}."
+    if finding.labels_worth is not None:
+        text += f" The model was worth about {counted(int(finding.labels_worth), 'more human label')}."
+    out: list[Block] = [Paragraph(text.strip())]
+    if counts := {(machine, human): rows for machine, human, rows in agreement.counts}:
+        said, true = (sorted({pair[at] for pair in counts}) for at in (0, 1))
+        rows = [
+            [f"Model: {numbers.in_full(machine)}", *(f"{counts.get((machine, human), 0):,}" for human in true)]
+            for machine in said
+        ]
+        out.append(table("Audited rows.", [("Label", "t"), *((f"People: {human:.3g}", "n") for human in true)], rows))
+    return Section("What the model adds", out)
+
+
+def _drift(drift: DriftBound) -> list[Block]:
+    if drift.attained_lower is None or drift.attained_upper is None:
+        return [
+            Paragraph(
+                f"Without fresh labels the slope could be anything from {numbers.interval(drift.lower, drift.upper)}."
+            )
+        ]
+    attained = drift.attained_lower, drift.attained_upper
+    bars = [
+        estimates.bar("The bound that is used", drift, None, strong=True),
+        Bar("Reached by an allowed drift", *attained, None, " to ".join(map(numbers.plain, attained)), strong=False),
+    ]
+    if drift.norm_bound is not None:
+        ends = -drift.norm_bound, drift.norm_bound
+        bars.append(Bar("The bound from matrix norms", *ends, None, numbers.interval(*ends), strong=False))
+    caption = "The sharpest bound lies between the first two. All come from the audited rows, and so are estimates."
+    share = f" Up to {numbers.percent(drift.epsilon)} of the distribution may have moved." if drift.epsilon else ""
+    return [forest("What drift can do", caption + share, "Change in the true value", bars)]
+
+
+def _ageing(finding: MeasureFinding, ageing: Ageing) -> list[Block]:
+    curves, period = [Curve("Half-width", ageing.half_widths)], ageing.period
+    caption = "It uses the quick bound, and so may be a little above the interval's."
+    if finding.target is not None:
+        curves.append(Curve("Target", [(periods, finding.target) for periods in (0.0, ageing.half_widths[-1][0])]))
+    if ageing.lapses_after == 0:
+        caption += " The audit misses the target even when it is new."
+    elif ageing.lapses_after is not None:
+        caption += f" The target lapses {numbers.at_least(ageing.lapses_after)} {period}s after the audit"
+        caption += f": on {ageing.lapses_on}, counting from the last audited document." if ageing.lapses_on else "."
+    return [plot("As the audit ages", caption, f"Time since the audit, in {period}s", "Half-width", curves)]
+
+
+def plan_sentence(plan: AuditPlan) -> str:
+    if plan.every is None or plan.labels is None:
+        return f"The refresh plan is infeasible. {plan.reason}"
+    cost = f"{numbers.at_most(plan.cost_rate)} a {plan.period}"
+    return f"Audit {counted(plan.labels, 'row')} every {counted(plan.every, plan.period)}, at a cost of {cost}."
+
+
+def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
+    best = Schedule(plan.every, plan.labels, plan.cost_rate) if plan.every and plan.labels and plan.cost_rate else None
+    rows = [
+        [
+            name,
+            *(
+                f"{value:,}" if isinstance(value, int) else numbers.plain(value)
+                for value in (one.every, one.labels, one.cost_rate)
+            ),
+        ]
+        if one
+        else [name, "infeasible", "", ""]
+        for name, one in (
+            ("The cheapest plan", best),
+            ("The cheapest with the bound from matrix norms", plan.with_norm_bound),
+            ("Its closed form, for an endless corpus and no fixed cost", plan.closed_form),
+        )
+    ]
+    columns = [("Plan", "t"), (f"Every ({plan.period}s)", "n"), ("Labels", "n"), (f"Cost a {plan.period}", "n")]
+    out: list[Block] = [
+        Paragraph(plan_sentence(plan)),
+        table("Each date's interval holds by itself, not all together.", columns, rows),
+    ]
+    if len(plan.cost_by_target) > 1:
+        curves = [Curve("The cheapest plan", plan.cost_by_target)]
+        curves += [Curve("This study's target", [(target, best.cost_rate)], dots=True)] if best and target else []
+        out.append(
+            plot(
+                "What precision costs",
+                "Halving the target costs about eight times as much.",
+                "Target half-width",
+                columns[-1][0],
+                curves,
+            )
+        )
+    return out
+
+
+def _monitor(monitor: Monitor) -> str:
+    if monitor.limit is None:
+        return f"It has not started: its baseline needs the first {counted(monitor.baseline, 'label')}."
+    outcome = (
+        f"The alarm went off at {monitor.alarm_at}."
+        if monitor.alarm
+        else "There was no alarm, which does not show that there was no drift."
+    )
+    return (
+        f"{outcome} From the first {monitor.baseline:,} labels and the declared drift, the mean disagreement should stay below "
+        f"{numbers.at_most(monitor.limit)}. Over the next {monitor.monitored:,}, the evidence against that reached "
+        f"{numbers.plain(monitor.evidence)}; the alarm is at {numbers.plain(monitor.threshold)}."
+    )

@@ -1,0 +1,1 @@
+"""A quantity that people's labels define, measured with a model's labels and an audit."""

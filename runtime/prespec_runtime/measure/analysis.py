@@ -1,0 +1,273 @@
+"""Carry out a `measure` call."""
+
+import datetime
+import math
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from prespec_compiler.diagnostics import PrespecError, counted
+from prespec_compiler.plan import Claim, Measure
+from prespec_compiler.terms import LABEL, Column, show
+from prespec_runtime.arrays import Indices
+from prespec_runtime.claims import decide
+from prespec_runtime.distributions import normal_above
+from prespec_runtime.estimability import not_estimable, sweep
+from prespec_runtime.job import Answer, Job, in_part
+from prespec_runtime.measure import alarm, drift, estimator, refresh
+from prespec_runtime.measure.ageing import ageing
+from prespec_runtime.measure.corpus import Corpus
+from prespec_runtime.measure.equation import Unsolvable
+from prespec_runtime.measure.inputs import Inputs, needs
+from prespec_runtime.measure.law import Law, Variable
+from prespec_runtime.measure.unlabelled import greatest_slope
+from prespec_runtime.results import Agreement, ClaimResult, DriftBound, Interval, Leakage, MeasureFinding, Monitor
+from prespec_runtime.tables.table import EPOCH
+
+__all__ = ["analyse", "needs"]
+
+_FEW_LABELS, _FEW_VALUES = 10, 8
+
+
+def analyse(call: Measure, job: Job) -> list[Answer]:
+    inputs, answers = Inputs(call, job.selection), []
+    for part in job.parts:
+        with in_part(call, part):
+            found = _Measurement(call, inputs, *inputs.corpus(part.members), part.alpha).finding()
+        answers.append(Answer(found, partial(_judge, call, found)))
+    return answers
+
+
+def _judge(call: Measure, found: MeasureFinding, claim: Claim) -> ClaimResult:
+    return ClaimResult(decide(claim, found.lower, found.upper)[0], call.name, claim, found.lower, found.upper)
+
+
+class _Measurement:
+    def __init__(
+        self, call: Measure, inputs: Inputs, corpus: Corpus, variables: list[Variable], rows: Indices, alpha: float
+    ) -> None:
+        self.call, self.inputs, self.corpus, self.variables, self.alpha = call, inputs, corpus, variables, alpha
+        self.frame, self.rows, self.size = (
+            inputs.selection.frame,
+            inputs.selection.rows[rows],
+            float(Fraction(call.drift.size)),
+        )
+        estimand = f"the mean of {show(call.outcome)}"
+        if call.regressor:
+            estimand = f"the {'logistic ' * call.logistic}slope of {show(call.outcome)} on {show(call.regressor)}"
+        self.found = MeasureFinding(
+            grade="asymptotic", half_width=0, estimand=estimand, lower=0, upper=0, labels=len(corpus.audited)
+        )
+
+    def finding(self) -> MeasureFinding:
+        call, found = self.call, self.found
+        if call.drift.kind == "unrestricted":
+            with suppress(PrespecError):
+                self._estimate()
+            self._identify()
+        else:
+            self._allow_for_drift(self._estimate())
+        found.half_width = (found.upper - found.lower) / 2
+        if call.cutoff:
+            self._look_for_leakage(*call.cutoff)
+        if call.monitor:
+            self._monitor(*call.monitor)
+        return found
+
+    def _estimate(self) -> estimator.Measured:
+        corpus, found = self.corpus, self.found
+        if estimator.degrees_of_freedom(corpus) < 1:
+            message = f"too few labels: {len(corpus.audited):,}, for {counted(len(corpus.columns), 'coefficient')}"
+            raise not_estimable(
+                message + (", or too few audited clusters" * (corpus.cluster is not None)), "Audit more rows."
+            )
+        try:
+            measured = estimator.measure(corpus, self.alpha)
+        except Unsolvable as error:
+            raise self._unsolvable(error.cluster) from None
+        equation, interval = measured.equation, measured.interval
+        found.estimate, found.se, found.df, found.tuning = interval.estimate, interval.se, measured.df, measured.tuning
+        found.lower, found.upper, found.at_audit = (
+            interval.lower,
+            interval.upper,
+            Interval(interval.lower, interval.upper),
+        )
+        found.labels_only, found.untuned = (
+            measured.beside(partial(equation.tuned, tuning), self.alpha) for tuning in (0.0, 1.0)
+        )
+        found.machine_only, found.agreement = measured.beside(equation.machine_only, self.alpha), _agreement(corpus)
+        if found.labels_only and interval.se:
+            found.labels_worth = (
+                min(
+                    len(corpus.weights) - found.labels,
+                    found.labels * max(0, (found.labels_only.se / interval.se) ** 2 - 1),
+                )
+                + 0.0
+            )
+        if (
+            np.isin(corpus.human, (0, 1)).all()
+            and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS
+        ):
+            found.warnings.append(f"One class has only {counted(rare, 'human label')}, so the interval is fragile.")
+        if found.labels < refresh.FEWEST_LABELS:
+            found.warnings.append(
+                f"The interval was tested from {refresh.FEWEST_LABELS} labels up, and there are {found.labels}."
+            )
+        if corpus.cluster is not None and self.call.outcome != LABEL:
+            outcome = np.zeros(corpus.cluster.max() + 1)
+            outcome[corpus.cluster] = corpus.columns[-1]
+            if (outcome[corpus.cluster] == corpus.columns[-1]).all():
+                found.warnings.append(
+                    f"The outcome is constant within each {self.call.cluster}. This is the slope across rows, "
+                    "which is much smaller than the slope on a cluster's mean label."
+                )
+        return measured
+
+    def _unsolvable(self, cluster: int | None) -> PrespecError:
+        corpus, message = self.corpus, "the design matrix is not positive definite"
+        if cluster is not None:
+            name = (
+                self.inputs.cluster.levels[cluster]
+                if self.inputs.cluster
+                else self.frame.base.row_names(self.rows[[cluster]])[0]
+            )
+            reason = f"A coefficient rests on `{name}` alone, which cannot show its own error."
+            return not_estimable(
+                f"{message} without `{name}`", "Audit more rows of the rare kind, or drop a control.", reason
+            )
+        rows = corpus.audited_rows()
+        rows[1:] -= rows[1:].mean(axis=1, keepdims=True)
+        if not (independent := sweep(rows @ rows.T)[0][1:-1]).all():
+            reason = (
+                f"On the audited rows, `{corpus.names[independent.argmin()]}` is constant, or follows from the others."
+            )
+            return not_estimable(message, "Drop a control, or audit more rows.", reason)
+        reason = (
+            "The regressors separate the outcome's two values."
+            if corpus.logistic
+            else "The raters' noise outweighs the label's variance."
+        )
+        return not_estimable(message, "Drop a control, or audit more rows.", reason)
+
+    def _allow_for_drift(self, measured: estimator.Measured) -> None:
+        call, found, kind = self.call, self.found, self.call.drift.kind
+        if kind != "tv" and kind != "ratio":
+            return
+        try:
+            law = Law(self.corpus)
+        except Unsolvable:
+            raise self._unsolvable(None) from None
+        if kind == "ratio":
+            found.drift = drift.covariate_shift(
+                law, [at for at in range(1, len(self.corpus.columns)) if at != self.corpus.label + 1], self.size
+            )
+        else:
+            bounds = drift.TotalVariation(law, self.variables)
+            found.drift = bounds.bound(self.size)
+            if call.drift.rate:
+                self._plan(measured, bounds, float(Fraction(call.drift.rate)), str(call.drift.period))
+        found.lower, found.upper = found.lower + found.drift.lower, found.upper + found.drift.upper
+        if math.isinf(found.upper):
+            found.warnings.append(
+                "There is no finite bound: so much drift could take away all the variation in a regressor."
+            )
+
+    def _plan(self, measured: estimator.Measured, bounds: drift.TotalVariation, rate: float, period: str) -> None:
+        call, found = self.call, self.found
+        target, noise = call.target and float(Fraction(call.target)), (found.upper - found.lower) / 2
+        dated = [
+            name
+            for name in (call.monitor and call.monitor[0], call.cutoff and call.cutoff[1])
+            if name and self.frame.type_of(Column(name)) == "date"
+        ]
+        last = EPOCH + datetime.timedelta(self._on_audit(dated[0]).max()) if dated else None
+        found.ageing = ageing(
+            lambda epsilon: noise + bounds.by_sorting(epsilon), rate, period, self.size / rate, target or None, last
+        )
+        if call.costs and target:
+            per_label, per_audit = (float(Fraction(cost)) for cost in call.costs)
+            problem = refresh.Refresh(
+                target,
+                normal_above(self.alpha / 2),
+                rate,
+                per_label,
+                per_audit,
+                *measured.label_variances(),
+                len(self.rows),
+                bounds.by_sorting,
+            )
+            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], bounds.by_norms)
+
+    def _identify(self) -> None:
+        try:
+            extreme = greatest_slope(self.corpus, self.size, self._label_range())
+        except Unsolvable:
+            raise not_estimable(
+                "the design matrix is not positive definite", "Drop a control that the others explain."
+            ) from None
+        found = self.found
+        method: Literal["closed form", "convex programme"] = (
+            "closed form" if extreme.is_closed_form else "convex programme"
+        )
+        found.upper = extreme.slope + normal_above(self.alpha / 2) * extreme.se
+        found.lower, found.drift = -found.upper, DriftBound("unrestricted", method, -extreme.slope, extreme.slope)
+
+    def _label_range(self) -> float | None:
+        support = self.inputs.supports.get(LABEL)
+        return float(support.ends[1]) - float(support.ends[0]) if support and support.ends else None
+
+    def _on_audit(self, column: str) -> np.ndarray:
+        return self.frame.value(Column(column)).data[self.rows[self.corpus.audited]]
+
+    def _look_for_leakage(self, cutoff: str, column: str) -> None:
+        early = int((self._on_audit(column) <= (datetime.date.fromisoformat(cutoff) - EPOCH).days).sum())
+        self.found.leakage = Leakage(cutoff, early)
+        if early:
+            self.found.warnings.append(
+                f"Possible leakage: {early:,} of the {counted(self.found.labels, 'audited document')} are no later than the "
+                f"model's cutoff, {cutoff}. If it was trained on them, or on their labels, it may do worse on new ones."
+            )
+
+    def _monitor(self, column: str, baseline: int) -> None:
+        corpus, found, kind = self.corpus, self.found, self.call.drift.kind
+        if found.labels <= baseline:
+            found.monitor = Monitor(baseline, 0, None, None, 2 / self.alpha, False, None)
+            return
+        order = np.argsort(self._on_audit(column), kind="stable")
+        gaps = np.minimum(
+            np.abs(corpus.human - corpus.columns[corpus.label][corpus.audited]) / (self._label_range() or 1), 1
+        )
+        watched = alarm.watch(
+            gaps[order],
+            baseline,
+            self.alpha,
+            added=self.size * (kind == "tv"),
+            factor=self.size**2 if kind == "ratio" else 1,
+        )
+        when = None
+        if watched.alarm_at is not None:
+            when = self.frame.spell(
+                Column(column), self.frame.series(Column(column))[self.rows[corpus.audited[order[[watched.alarm_at]]]]]
+            )[0]
+            found.warnings.append(
+                f"Drift alarm at {column} {when}: the model disagrees with people more than its baseline and the declared "
+                "drift allow. Audit again, and estimate from the labels after that."
+            )
+        found.monitor = Monitor(
+            baseline, found.labels - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
+        )
+
+
+def _agreement(corpus: Corpus) -> Agreement:
+    both = np.array([corpus.columns[corpus.label][corpus.audited], corpus.human])
+    few = all(len(np.unique(labels)) <= _FEW_VALUES for labels in both)
+    pairs, counts = np.unique(both.T if few else both.T[:0], axis=0, return_counts=True)
+    correlation = float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else None
+    return Agreement(
+        float((both[0] == both[1]).mean()),
+        correlation,
+        [(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)],
+    )

@@ -1,0 +1,57 @@
+"""All the tables of a plan, either whole or as far as they exist before the outcomes do."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
+from prespec_compiler.plan import Plan, ReadTable
+from prespec_runtime.tables.frame import Frame
+from prespec_runtime.tables.table import Table, read_table
+
+
+def used_tables(plan: Plan) -> list[ReadTable]:
+    used = {name for cohort in plan.cohorts for name in (cohort.table, *cohort.joins)}
+    return [call for call in plan.tables if call.name in used]
+
+
+def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path], *, early: bool = False) -> dict[str, Table]:
+    """If `early`, a file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
+    tables = {}
+    faults: list[Diagnostic] = []
+    for call in used_tables(plan):
+        path = files.get(call.name, folder / call.path)
+        optional = early and not call.has_frozen
+        try:
+            if not optional or (path.exists() and path.stat().st_size):
+                tables[call.name] = read_table(call, path, early=early)
+        except PrespecError as error:
+            faults += [fault for fault in error.diagnostics if not (optional and fault.code == Code.NO_ROWS)]
+    if faults:
+        raise PrespecError(*faults)
+    _require_one_status(list(tables.values()))
+    return tables
+
+
+def early_frames(plan: Plan, tables: Mapping[str, Table]) -> dict[str, Frame]:
+    """The cohorts whose first table exists. What is absent is blank."""
+    calls = {call.name: call for call in plan.tables}
+    frames = {}
+    for cohort in (cohort for cohort in plan.cohorts if cohort.table in tables):
+        declared = [spec for name in (cohort.table, *cohort.joins) for spec in calls[name].columns]
+        frames[cohort.name] = Frame(cohort, tables, declared)
+    return frames
+
+
+def _require_one_status(tables: list[Table]) -> None:
+    """Two blocks may read one file, but an outcome in one cannot be frozen in the other."""
+    seen: dict[tuple[str, int], tuple[str, bool]] = {}
+    for table in (table for table in tables if not table.call.spread):
+        for name, source in table.sources.items():
+            if name not in table.call.key:
+                place = table.sheet.source.sha256, source.position
+                other, frozen = seen.setdefault(place, (table.call.name, source.spec.frozen))
+                if frozen != source.spec.frozen:
+                    message = (
+                        f"the column `{name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
+                    )
+                    raise refusal(Code.LEAK, message, "Declare it in one of them.", place=table.sheet.file)
