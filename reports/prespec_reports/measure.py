@@ -56,7 +56,8 @@ def method(finding: MeasureFinding) -> str:
         f"weighted by the inverse of its probability. The model got the weight {numbers.plain(finding.tuning, 2)}, "
         "which minimises the estimated variance. Any weight is valid, whatever the model's errors. The variance "
         "leaves out one audited row or cluster at a time and, for a label of 0 or 1, allows for one unseen error in each "
-        f"predicted class. The interval uses Student's t with {finding.df:,} degrees of freedom."
+        "predicted class; for scores or a rare class, for one more extreme row. "
+        f"The interval uses Student's t with {finding.df:,} degrees of freedom."
     ) + " Each end was then moved by a bound on what the declared drift could do." * (finding.drift is not None)
 
 
@@ -146,7 +147,7 @@ def _ageing(finding: MeasureFinding, ageing: Ageing) -> list[Block]:
 def plan_sentence(plan: AuditPlan) -> str:
     if plan.every is None or plan.labels is None:
         return f"The refresh plan is infeasible. {plan.reason}"
-    cost = f"{numbers.at_most(plan.cost_rate)} a {plan.period}"
+    cost = f"{numbers.plain(plan.cost_rate)} a {plan.period}"
     return f"Audit {counted(plan.labels, 'row')} every {counted(plan.every, plan.period)}, at a cost of {cost}."
 
 
@@ -179,7 +180,7 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
         out.append(
             plot(
                 "What precision costs",
-                "Halving the target costs about eight times as much.",
+                "The cheapest plan at other targets.",
                 "Target half-width",
                 columns[-1][0],
                 curves,

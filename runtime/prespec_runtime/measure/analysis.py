@@ -107,10 +107,7 @@ class _Measurement:
                 )
                 + 0.0
             )
-        if (
-            np.isin(corpus.human, (0, 1)).all()
-            and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS
-        ):
+        if corpus.is_binary and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS:
             found.warnings.append(f"One class has only {counted(rare, 'human label')}, so the interval is fragile.")
         if found.labels < refresh.FEWEST_LABELS:
             found.warnings.append(

@@ -52,5 +52,9 @@ class Corpus:
         return rows
 
     @property
+    def is_binary(self) -> bool:
+        return self.rater_noise is None and bool(np.isin(self.human, (0, 1)).all())
+
+    @property
     def audit_weights(self) -> Floats:
         return self.weights[self.audited] / self.probability[self.audited]

@@ -141,8 +141,11 @@ class Equation:
         own = sums_by(cluster, own) if clustered and cluster is not None else own
         return float(own @ own)
 
-    def jackknife(self, solution: Solution) -> float:
-        """The sandwich, with each audited row or cluster left out of the matrix that its own score is divided by."""
+    def jackknife(self, solution: Solution) -> tuple[float, float]:
+        """The sandwich, with each audited row or cluster left out of the matrix that its own score is divided by.
+
+        Also gives the largest of the audited terms.
+        """
         corpus, own = self.corpus, self.influences(solution)
         cluster = np.arange(len(own)) if corpus.cluster is None else corpus.cluster
         own = own if corpus.cluster is None else sums_by(cluster, own)
@@ -172,7 +175,7 @@ class Equation:
                 raise Unsolvable(int(names[batch][least.argmin()]))
             scores = np.add.reduceat(vectors[rows] * score[rows, None], starts(sizes[batch]))
             own[names[batch]] = np.linalg.solve(left, scores[..., None])[..., 0] @ whiten[:, -1]
-        return float(own @ own)
+        return float(own @ own), float((own[names] ** 2).max())
 
 
 def whitener(matrix: Floats) -> Floats:

@@ -13,6 +13,8 @@ from prespec_runtime.measure.corpus import Corpus
 from prespec_runtime.measure.equation import Equation, Solution, Unsolvable
 from prespec_runtime.results import Estimate
 
+_RARE, _FADES_FROM = 12, 100
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -52,7 +54,8 @@ def measure(corpus: Corpus, alpha: float) -> Measured:
 
     def at(tuning: float) -> Measured:
         solution = equation.tuned(tuning)
-        variance = equation.jackknife(solution) + _unseen_disagreement(equation, solution, tuning)
+        errors, largest = equation.jackknife(solution)
+        variance = errors + _unseen_disagreement(equation, solution, tuning) + _unseen_extreme(corpus) * largest
         interval = Estimate.around(equation.estimate(solution), math.sqrt(variance), student_above(alpha / 2, df))
         return Measured(equation, solution, tuning, interval, df)
 
@@ -78,13 +81,24 @@ def _on_audit(equation: Equation, solution: Solution) -> tuple[Floats, Floats]:
     return np.sum([piece.influence(*at) for piece in equation.human], axis=0), equation.on_audit.influence(*at)
 
 
+def _unseen_extreme(corpus: Corpus) -> float:
+    """How many more rows like the most influential one to allow for.
+
+    Where labels are scores, or one class is rare, an audit that missed the extreme rows has both too small an estimate
+    of the variance and too large an error. The allowance fades as the labels grow.
+    """
+    if corpus.is_binary and min(corpus.human.sum(), (1 - corpus.human).sum()) >= _RARE:
+        return 0.0
+    return min(1.0, _FADES_FROM / len(corpus.human)) ** 2
+
+
 def _unseen_disagreement(equation: Equation, solution: Solution, tuning: float) -> float:
     """For a label of 0 or 1, the variance of one more audited row in each predicted class on which the model is wrong.
 
     Without it, a few labels that all agree with the model would make it look perfect.
     """
     corpus, everywhere = equation.corpus, equation.everywhere
-    if corpus.rater_noise is not None or not np.isin(corpus.human, (0, 1)).all():
+    if not corpus.is_binary:
         return 0.0
     machine, chance = corpus.columns[corpus.label], corpus.probability
     says_yes, at = machine > 0.5, (solution.theta, solution.direction)
