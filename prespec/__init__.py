@@ -1,4 +1,4 @@
-"""Check and run study plans. See docs/python.md."""
+"""Check and run study plans. See docs/commands.md."""
 
 from prespec.api import Outcome, Spec, SpecError, load
 from prespec_compiler.diagnostics import Diagnostic, PrespecError, VerificationError

@@ -87,7 +87,7 @@ class Spec:
         return verify(self.plan, self._provenance(), self.path.parent, self._files(data), Path(folder))
 
     def prospects(self) -> Prospects:
-        """Whether the targets can be met, before any outcome exists."""
+        """The refresh plan of each `measure` analysis, from its `planning` values. Reads no data."""
         from prespec_runtime.planning import prospects
 
         return prospects(self.plan)

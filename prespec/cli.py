@@ -172,9 +172,11 @@ def verify(spec: Path, folder: Path, data: dict[str, str]) -> None:
 @_spec_argument
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of sentences.")
 def plan(spec: Path, as_json: bool) -> None:
-    """Say whether the targets can be met, before any outcome exists."""
+    """Find the cheapest refresh plan, before any data exist."""
+    from prespec_reports.terminal import render_prospects
+
     found = api.load(spec).prospects()
-    click.echo(to_json(found), nl=False)
+    click.echo(to_json(found) if as_json else render_prospects(found), nl=not as_json)
 
 
 @main.command()

@@ -1,4 +1,4 @@
-"""Whether a study can meet its targets, before any outcome exists."""
+"""What can be planned before any outcome exists."""
 
 from prespec_compiler.plan import Measure, Plan
 from prespec_runtime.executor import error_rates
@@ -7,9 +7,10 @@ from prespec_runtime.results import Prospect, Prospects
 
 
 def prospects(plan: Plan) -> Prospects:
-    found = {}
-    for call in plan.analyses:
-        found[call.name] = (
-            prospect(call, error_rates(plan, 0)[0]) if isinstance(call, Measure) else Prospect(kind="compare")
-        )
+    found = {
+        call.name: prospect(call, error_rates(plan, 0)[0])
+        if isinstance(call, Measure)
+        else Prospect(kind=str(call.__struct_config__.tag), notes=["Only `measure` can be planned."])
+        for call in plan.analyses
+    }
     return Prospects("prespec-prospects/1", plan.study, found)

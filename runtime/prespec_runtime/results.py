@@ -340,9 +340,7 @@ class Prospect(Struct, kw_only=True):
     """What can be known of an analysis before its outcomes exist."""
 
     kind: str
-    half_width: float | None = None
     target: float | None = None
-    target_met: bool | None = None
     audit_plan: AuditPlan | None = None
     notes: list[str] = []
 
