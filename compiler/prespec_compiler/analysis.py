@@ -1,7 +1,8 @@
 """What every kind of analysis shares: its cohort, subgroups, target and claims."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from fractions import Fraction
+from typing import Any, NamedTuple, TypedDict
 
 from prespec_compiler import literals
 from prespec_compiler.clauses import Body, Clause
@@ -23,6 +24,24 @@ class Shared(TypedDict):
     planning: tuple[Let, ...]
 
 
+class Guess(NamedTuple):
+    """What a `planning` name may be given."""
+
+    least: float
+    most: float
+    rule: str
+    by_row: bool = False
+
+    def allows(self, value: Fraction) -> bool:
+        return self.least <= value <= self.most
+
+
+ANY_SIGN = Guess(-1e50, 1e50, "a number from -1e50 to 1e50")
+NOT_NEGATIVE = Guess(0, 1e50, "a number from 0 to 1e50")
+POSITIVE = Guess(1e-50, 1e50, "a positive number")
+SHARE = Guess(0, 1, "a number from 0 to 1")
+
+
 def claims_of(body: Body) -> list[Clause]:
     return [clause for clause in body.clauses if clause.keyword == "claim"]
 
@@ -37,9 +56,9 @@ def controls_of(body: Body) -> tuple[Term, ...]:
 
 
 def shared_fields(
-    name: str, body: Body, cohort: Cohort, unprotected: Iterable[str], planned: Mapping[str, bool] = {}
+    name: str, body: Body, cohort: Cohort, unprotected: Iterable[str], planned: Mapping[str, Guess]
 ) -> Shared:
-    """`planned` has the names that `planning` may give, and for each whether it may vary by row."""
+    """`planned` has the names that `planning` may give."""
     by, target = body.one("by"), body.one("target")
     body.limit(target, "h", lambda h: h > 0, "a positive number")
     return Shared(
@@ -64,19 +83,20 @@ def column_of(clause: Clause | None) -> str | None:
     return clause.nodes["column"].name if clause and "column" in clause.nodes else None
 
 
-def _planning(body: Body, planned: Mapping[str, bool]) -> tuple[Let, ...]:
+def _planning(body: Body, planned: Mapping[str, Guess]) -> tuple[Let, ...]:
     seen: dict[str, Name] = {}
     for clause in body.all("planning"):
         name = clause.nodes["name"]
         if (first := seen.setdefault(name.name, name)) is not name:
             body.findings.duplicate("planning values", name, first.span)
-        if name.name not in planned:
+        if (guess := planned.get(name.name)) is None:
             body.findings.unknown("planning value", name, planned)
-        elif clause["expr"] and not planned[name.name] and literals.constant_value(clause["expr"]) is None:
+        elif clause["expr"] and not guess.by_row and literals.constant_value(clause["expr"]) is None:
             body.findings.add(
                 Code.TYPE, "a fixed number is needed here", clause.label(argument="expr"), remedy="Write a number."
             )
-        body.limit(clause, "expr", lambda value: 1e-50 <= value <= 1e50, "a positive number")
+        else:
+            body.limit(clause, "expr", guess.allows, guess.rule)
     return tuple(
         sorted((Let(clause["name"], clause["expr"]) for clause in body.all("planning")), key=lambda let: let.name)
     )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from prespec_compiler import discipline, literals
-from prespec_compiler.analysis import claims_of, selection, shared_fields
+from prespec_compiler.analysis import ANY_SIGN, NOT_NEGATIVE, claims_of, selection, shared_fields
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, Label
@@ -13,6 +13,13 @@ from prespec_compiler.restrictions import lower_restrictions, restrictions_of
 from prespec_compiler.scope import Scope
 from prespec_compiler.terms import IRRATIONAL, Apply, Column, Constant, Term, columns_of, exact_text, show, subterms
 from prespec_grammar.syntax import Name, Range
+
+_PLANNED = {
+    "truth": ANY_SIGN._replace(by_row=True),
+    "spread": NOT_NEGATIVE,
+    "se": NOT_NEGATIVE._replace(by_row=True),
+    "width": NOT_NEGATIVE._replace(by_row=True),
+}
 
 
 def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
@@ -27,6 +34,7 @@ def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
         body.require("dependence", "There is no default, because a wrong guess here ruins coverage.")
     if answer:
         _check_answer(body, answer, cohort)
+        _check_planning(body, answer)
     if noise:
         _check_noise(body, noise)
     if dependence and answer:
@@ -38,13 +46,13 @@ def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
         cohort.scope,
         answer,
         body.findings,
-        frozen=[*body.all("forecasts", "forecast"), *selection(body, cohort)],
+        frozen=[*body.all("forecasts", "forecast", "planning"), *selection(body, cohort)],
         design=[*body.all("dependence_clusters"), *(sizes if benchmark else [])],
     )
     if not benchmark:
         unprotected |= discipline.enforce(cohort.scope, None, body.findings, design=[*sizes, *restrictions_of(body)])
     return Compare(
-        **shared_fields(name, body, cohort, unprotected),
+        **shared_fields(name, body, cohort, unprotected, _PLANNED),
         forecasts=_forecasts(body, cohort.scope),
         benchmark=benchmark["expr"] if benchmark else None,
         box=answer["ends"] if answer else None,
@@ -136,6 +144,15 @@ def _check_answer(body: Body, answer: Clause, cohort: Cohort) -> None:
             *restrictions_of(body),
         ]:
             _require_rational(body, clause, answer, cohort.scope)
+
+
+def _check_planning(body: Body, answer: Clause) -> None:
+    has_noise = answer.form == "benchmark" or body.one("noise") or body.attempted("noise")
+    lacking = {"width": "box" * (answer.form != "box"), "se": "noise" * (not has_noise)}
+    for clause in body.all("planning"):
+        if statement := lacking.get(clause["name"]):
+            message = f"`planning {clause['name']}` describes `{statement}`, and this comparison has none"
+            body.refuse_pair(message, clause.label(), answer.label(), "", "Remove it.")
 
 
 def _require_rational(body: Body, clause: Clause, box: Clause, scope: Scope) -> None:

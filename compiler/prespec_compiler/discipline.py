@@ -13,6 +13,7 @@ from prespec_grammar.syntax import Name
 
 _LEADING_NAMES = {
     "forecast": 1,
+    "planning": 1,
     "restrict": 1,
     "restrict_increasing": 2,
     "restrict_decreasing": 2,
@@ -101,6 +102,8 @@ def _not_frozen(clause: Clause, name: Name, path: list[str], scope: Scope, findi
         Label(name.span),
         *_steps(path, scope),
         Label(scope.symbols[path[-1]].span, "not frozen"),
-        reason="A comparison is fair only if forecasts, weights, filters and subgroups exist before the outcomes.",
+        reason="Planning happens before the outcomes exist, when only frozen columns do."
+        if clause.keyword == "planning"
+        else "A comparison is fair only if forecasts, weights, filters and subgroups exist before the outcomes.",
         remedy=f"If `{path[-1]}` is known before the outcomes, declare it `frozen`. Otherwise leave it out.",
     )

@@ -3,7 +3,16 @@
 from typing import Any
 
 from prespec_compiler import discipline
-from prespec_compiler.analysis import argument, column_of, controls_of, selection, shared_fields
+from prespec_compiler.analysis import (
+    ANY_SIGN,
+    POSITIVE,
+    SHARE,
+    argument,
+    column_of,
+    controls_of,
+    selection,
+    shared_fields,
+)
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, Label
@@ -12,6 +21,7 @@ from prespec_compiler.terms import columns_of, exact_text, number
 from prespec_grammar.syntax import Name
 
 MAX_REPEATS = 1000
+_PLANNED = {"slope": ANY_SIGN, "sd": POSITIVE, "treatment_sd": POSITIVE, "correlation": SHARE}
 
 
 def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
@@ -38,7 +48,7 @@ def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
     by_column = column_of(folds)
     kind: Any = drift and drift.form.removeprefix("drift_")
     return Effect(
-        **shared_fields(name, body, cohort, unprotected),
+        **shared_fields(name, body, cohort, unprotected, _PLANNED),
         outcome=argument(outcome, "expr"),
         treatment=argument(treatment, "expr"),
         controls=controls_of(body),

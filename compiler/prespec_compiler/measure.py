@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from prespec_compiler import discipline
-from prespec_compiler.analysis import argument, column_of, controls_of, selection, shared_fields
+from prespec_compiler.analysis import POSITIVE, SHARE, argument, column_of, controls_of, selection, shared_fields
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, Label
@@ -14,6 +14,7 @@ from prespec_compiler.supports import Supports
 from prespec_compiler.terms import LABEL, Term, exact_text, show
 
 _BASELINE = 100
+_PLANNED = {"sd": POSITIVE, "sensitivity": POSITIVE, "error": SHARE}
 
 
 def lower_measure(name: str, body: Body, cohort: Cohort) -> Measure:
@@ -45,7 +46,7 @@ def lower_measure(name: str, body: Body, cohort: Cohort) -> Measure:
     unprotected = discipline.enforce(cohort.scope, human, body.findings, design=design)
     how: Any = adjudicate and adjudicate.form.removeprefix("adjudicate_")
     return Measure(
-        **shared_fields(name, body, cohort, unprotected, dict.fromkeys(("sd", "sensitivity"), False)),
+        **shared_fields(name, body, cohort, unprotected, _PLANNED),
         machine=argument(machine, "expr"),
         raters=argument(human, "expr"),
         adjudicate=how,

@@ -129,7 +129,10 @@ FORMS: dict[str, Form] = {
     "by": Form(ANALYSES, "by {column:column}", "Prespecified subgroups, simultaneous among themselves."),
     "target": Form(ANALYSES, "target half_width {h:constant}", "The widest half-width that the authors accept."),
     "planning": Form(
-        _MEASURE, "planning {name:name} {expr:number}", "A value for `prespec plan`, before data exist.", repeats=True
+        ANALYSES,
+        "planning {name:name} {expr:number}",
+        "A guess for `prespec plan` and `prespec rehearse`, made before the outcomes exist. No result rests on it.",
+        repeats=True,
     ),
     # compare
     "forecasts": Form(_COMPARE, "forecast {column:names}", "Models, each a column or a group.", repeats=True),
