@@ -37,6 +37,11 @@ def logical_lines(source: str) -> Iterator[Line]:
         yield line
 
 
+def comments(source: str) -> list[str]:
+    """Every comment, in order, without the spaces that end it."""
+    return [piece.rstrip(" \t") for piece in _PIECE.findall(source) if piece[0] == "#"]
+
+
 def _line_from(source: str, start: int) -> Line:
     opened: list[re.Match[str]] = []
     previous, end = "", start

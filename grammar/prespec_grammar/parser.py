@@ -43,8 +43,12 @@ def line_parser(strict: bool = False) -> Lark:
     )
 
 
+def normalised(text: str) -> str:
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
+
+
 def parse(text: str) -> Spec:
-    source = unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
+    source = normalised(text)
     blocks: list[tuple[Statement | Broken, list[Statement | Broken]]] = []
     faults: list[Broken] = []
     brace: Span | None = None
@@ -64,14 +68,23 @@ def parse(text: str) -> Spec:
             blocks.append((_parse_line(source, line, "top"), []))
         else:
             header, body = blocks[-1]
-            body.append(_parse_line(source, line, "table_line" if _opens_table(header) else "line"))
+            body.append(_parse_line(source, line, _start_rule(header)))
     if brace is not None:
         faults.append(Broken(brace, "unclosed block"))
     return Spec(source, tuple(Block(header, tuple(body)) for header, body in blocks), tuple(faults))
 
 
-def _opens_table(header: Statement | Broken) -> bool:
-    return header.form == "data" if isinstance(header, Statement) else header.words[:1] == ("data",)
+def token_spans(source: str, line: Span, header: Statement | Broken | None) -> list[Span]:
+    """The tokens of a line that parses. `header` opens the block that holds it, if one does."""
+    start = "top" if header is None else _start_rule(header)
+    tokens = line_parser().parse_interactive(source[slice(*line)], start=start).exhaust_lexer()
+    return [_span(token, line[0]) for token in tokens]
+
+
+def _start_rule(header: Statement | Broken) -> str:
+    """The grammar's rule for the lines under this header."""
+    table = header.form == "data" if isinstance(header, Statement) else header.words[:1] == ("data",)
+    return "table_line" if table else "line"
 
 
 class _Refused(Exception):
