@@ -117,7 +117,7 @@ def _post(url: str, query: bytes) -> bytes:
         connect = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
         if not parts.hostname or parts.username is not None:
             raise ValueError(url)
-        port = connect.default_port if parts.port is None else parts.port
+        port = {"http": 80, "https": 443}[parts.scheme] if parts.port is None else parts.port
         connection = connect(parts.hostname, port, timeout=TIMEOUT_SECONDS)
     except (KeyError, ValueError, HTTPException):
         remedy = "Give an address that starts with http:// or https://, with no user name or password."
