@@ -20,6 +20,10 @@ class Spectrum(NamedTuple):
     def of(values: Floats) -> "Spectrum":
         return Spectrum(float(values.sum()), float(values @ values), float(values.max()))
 
+    def copied(self, copies: float) -> "Spectrum":
+        """For so many independent sets of the units, which share the weight."""
+        return Spectrum(self.total, self.squares / copies, self.largest / copies)
+
 
 class Dependence(Protocol):
     @property
@@ -84,15 +88,17 @@ class Shock:
     """V = (1−ρ)Σa²σ² + ρ(Σaσ)² is linear in ρ, so its greatest value is at 0 or at the limit."""
 
     limit: float
+    copies: float = 1
+    """How many sets of these units share the shock and the weight. Only planning asks for more than one."""
     jointly_gaussian = True
 
     def variance(self, loadings: Floats) -> Floats:
-        alone = _squares(loadings)
+        alone = _squares(loadings) / self.copies
         together: Floats = loadings.sum(axis=1) ** 2
         return alone + self.limit * np.maximum(together - alone, 0)
 
     def spectrum(self, scales: Floats) -> Spectrum:
-        (total, squares, largest), rho = Spectrum.of(scales), self.limit
+        (total, squares, largest), rho = Spectrum.of(scales).copied(self.copies), self.limit
         return Spectrum(total, (1 - rho**2) * squares + rho**2 * total**2, (1 - rho) * largest + rho * total)
 
     def whiten(self, loadings: Floats) -> None:
@@ -124,3 +130,27 @@ class Correlation:
 
     def among(self, members: Indices | slice) -> Dependence:
         return Correlation(self.matrix[members][:, members])
+
+
+@dataclass(frozen=True)
+class Copies:
+    """So many independent sets of the units, which share the weight."""
+
+    each: Dependence
+    copies: float
+
+    @property
+    def jointly_gaussian(self) -> bool:
+        return self.each.jointly_gaussian
+
+    def variance(self, loadings: Floats) -> Floats:
+        return self.each.variance(loadings) / self.copies
+
+    def spectrum(self, scales: Floats) -> Spectrum:
+        return self.each.spectrum(scales).copied(self.copies)
+
+    def whiten(self, loadings: Floats) -> Floats | None:
+        return self.each.whiten(loadings / self.copies**0.5)
+
+    def among(self, members: Indices | slice) -> Dependence:
+        return Copies(self.each.among(members), self.copies)

@@ -39,8 +39,8 @@ def needs(call: Effect, frame: Frame) -> list[Need]:
 
 
 def analyse(call: Effect, job: Job) -> list[Answer]:
-    whole = _sample(call, job.selection)
-    block_weights = _block_weights(call, job.selection, whole)
+    whole = sample_of(call, job.selection)
+    block_weights = block_weights_of(call, job.selection, whole)
     answers = []
     with job.context.progress(call.name, len(job.parts) * (call.repeats + (call.drift != "none"))) as advance:
         for part in job.parts:
@@ -50,7 +50,7 @@ def analyse(call: Effect, job: Job) -> list[Answer]:
     return answers
 
 
-def _sample(call: Effect, selection: Selection) -> Sample:
+def sample_of(call: Effect, selection: Selection) -> Sample:
     frame = selection.frame
     controls = {term: frame.type_of(term) == "category" for term in frame.spelt_out(call.controls)}
     fold = selection.factor(Column(call.folds)) if isinstance(call.folds, str) else None
@@ -73,7 +73,7 @@ def _sample(call: Effect, selection: Selection) -> Sample:
     )
 
 
-def _block_weights(call: Effect, selection: Selection, sample: Sample) -> Floats | None:
+def block_weights_of(call: Effect, selection: Selection, sample: Sample) -> Floats | None:
     if (term := call.block_weights) is None:
         return None
     weights, greatest = selection.numbers(term), np.zeros(len(sample.block.levels))
