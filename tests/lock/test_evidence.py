@@ -14,7 +14,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from prespec.cli import main
 from prespec.lock import timestamps
 from prespec.lock.signatures import sign, signers_of
 from prespec.lock.timestamps import stamp, stamped_at
@@ -264,3 +266,25 @@ def test_the_documented_check_needs_no_prespec(signer, make_authority, tmp_path)
     env = os.environ | {"DIGEST": DIGEST, "TOKEN": stamp(DIGEST, authority.url)}
     out = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env, text=True)
     assert 'Good "prespec-lock" signature' in out and "Verification: OK" in out and "Time stamp:" in out
+
+
+def test_from_lock_to_verify(signer, authority, make_signer, make_authority, tmp_path):
+    def prespec(*arguments, exits=0):
+        done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == exits, done.output
+        return done.output
+
+    prespec("init", "mergers", tmp_path / "m")
+    spec, report = tmp_path / "m/mergers.prespec", tmp_path / "m/mergers-report"
+    lock = "lock", spec, "--sign", signer.key, "--timestamp", authority.url
+    authority.answer = lambda _: (503, b"")
+    assert "E607" in prespec(*lock, exits=1) and not spec.with_suffix(".lock").exists()
+    del authority.answer
+    prespec(*lock)
+    prespec("run", spec)
+    said = prespec("verify", spec, report, "--signers", signer.allowed, "--roots", authority.roots)
+    assert f"signed by {signer.name}" in said and "existed at" in said and "NOT CHECKED" not in said
+    assert prespec("verify", spec, report).count("NOT CHECKED") == 2
+    assert "does not allow" in prespec("verify", spec, report, "--signers", make_signer().allowed, exits=3)
+    assert "does not hold" in prespec("verify", spec, report, "--roots", make_authority().roots, exits=3)
+    assert len(authority.queries) == 2
