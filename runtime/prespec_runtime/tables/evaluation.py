@@ -46,7 +46,7 @@ _TOTAL: dict[str, Callable[..., Any]] = {
     "max": lambda *xs: reduce(np.maximum, xs),
 }
 _FUNCTIONS = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "^": np.power}
-_as_rationals = np.frompyfunc(lambda x: mpq(Fraction(repr(x))), 1, 1)
+as_rationals = np.frompyfunc(lambda x: mpq(Fraction(repr(x))), 1, 1)
 _bits = np.frompyfunc(lambda x: max(x.numerator.bit_length(), x.denominator.bit_length()), 1, 1)
 
 
@@ -151,7 +151,7 @@ class Evaluator(ABC):
         result = _FUNCTIONS[term.op](*floats)
         undefined = np.isnan(result) | ((floats[0] == 0) & (term.op == "log"))
         value = self._finite(self._fault(Value(result, state), undefined, term, "a value outside the domain"), term)
-        return Value(_as_rationals(value.data), value.state) if exact else value
+        return Value(as_rationals(value.data), value.state) if exact else value
 
     def _compare(self, term: Apply, exact: bool) -> Value:
         first, *rest = args = [self.value(arg) for arg in term.args]

@@ -1,5 +1,6 @@
 """Carry out a `build_cohort` call: the first table's rows, with the joined columns and the `let`s beside them."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -10,10 +11,10 @@ from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_me
 from prespec_compiler.plan import BuildCohort, ColumnSpec
 from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_text, subterms
 from prespec_runtime import exact
-from prespec_runtime.arrays import Array, Indices, Mask
+from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results import CohortSummary, Unmatched
-from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, to_floats
+from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, as_rationals, to_floats
 from prespec_runtime.tables.table import Table, gather, spelt
 
 MOST_NAMES = 1000
@@ -31,6 +32,7 @@ class Frame(Evaluator):
         self.unmatched: list[Unmatched] = []
         self._exact: dict[str, exact.Scaled | Array] = {}
         self._blanks: dict[str, Array | None] = {}
+        self._added: dict[str, Floats] = {}
         self.absent = {spec.name: spec for spec in expected}
         for name in (name for name in call.joins if name in tables):
             self._join(tables[name])
@@ -57,6 +59,14 @@ class Frame(Evaluator):
             self.homes[name] = table, rows
         self.groups |= table.groups
 
+    def with_numbers(self, columns: Mapping[str, Floats]) -> "Frame":
+        """A copy with more columns, whose names are new. NaN is a blank."""
+        twin = copy.copy(self)
+        twin._added = self._added | dict(columns)
+        twin._exact, twin._blanks = dict(self._exact), dict(self._blanks)
+        twin._derived, twin.causes = dict(self._derived), dict(self.causes)
+        return twin
+
     def series(self, term: Term) -> pl.Series:
         if not isinstance(term, Column) or term.name in self.lets:
             value = self.value(term)
@@ -66,6 +76,8 @@ class Frame(Evaluator):
                 # Rounded once, from the exact value, so that 0.1 + 0.2 and 0.3 are one level.
                 series = pl.Series(to_floats(self.value(term, exact=True).data))
             return series.set(pl.Series(value.absent), None)
+        if term.name in self._added:
+            return pl.Series(self._added[term.name], nan_to_null=True)
         if term.name not in self.homes:
             return pl.Series(dtype=pl.String if self.absent[term.name].type == "category" else pl.Float64).clear(
                 self.height
@@ -79,7 +91,7 @@ class Frame(Evaluator):
             match term:
                 case Column(name) if name in self.lets:
                     term = self.lets[name]
-                case Column(name):
+                case Column(name) if name not in self._added:
                     return (self.absent.get(name) or self.homes[name][0].sources[name].spec).type
                 case Constant(kind):
                     return kind
@@ -118,6 +130,9 @@ class Frame(Evaluator):
     def _exactly(self, name: str) -> exact.Scaled | Array:
         if name in self.absent:
             return exact.Scaled(Ints(np.zeros(self.height, np.int64)), 1)
+        if name in self._added:
+            floats = np.nan_to_num(self._added[name])
+            return exact.from_short_decimals(floats) or as_rationals(floats)
         if name not in self._exact:
             table, rows = self.homes[name]
             column = table.exact(name)
@@ -213,6 +228,8 @@ class Frame(Evaluator):
         return refusal(code, message, remedy, place=place, reason=reason)
 
     def place(self, name: str, row: int) -> str:
+        if name in self._added:
+            return f"the column `{name}`"
         if name in self.absent:
             return f"the column `{name}`, which no file has yet"
         table, rows = self.homes[name]

@@ -1,0 +1,1 @@
+"""Run the real analyses on simulated outcomes."""
