@@ -5,6 +5,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
 
 from prespec.files import OUTPUTS, write_together
 from prespec.progress import progress_bar
@@ -12,9 +15,17 @@ from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Measure, Plan
-from prespec_runtime.results import Prospects, Provenance, Results
+from prespec_runtime.results import Provenance, Results
+
+if TYPE_CHECKING:
+    from prespec.lock.registry import Registry
+    from prespec_runtime.job import Context
+    from prespec_runtime.prospects import Prospects
+    from prespec_runtime.rehearsal.record import Rehearsal
 
 StrPath = str | os.PathLike[str]
+Data = Mapping[str, StrPath] | None
+RUNS = 500
 
 
 class SpecError(PrespecError):
@@ -26,6 +37,18 @@ class SpecError(PrespecError):
 
     def __str__(self) -> str:
         return "\n".join(render(diagnostic, self.source, str(self.path)) for diagnostic in self.diagnostics)
+
+
+class Registered(NamedTuple):
+    digest: str
+    outcomes_present: bool
+    document: Path
+
+
+class Amended(NamedTuple):
+    digest: str
+    outcomes_present: bool
+    changes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -70,39 +93,94 @@ class Spec:
     plan: Plan
     advice: tuple[Diagnostic, ...]
 
-    def run(self, data: Mapping[str, StrPath] | None = None, *, progress: bool = False) -> Outcome:
-        """Run the study. `data` gives other files for the tables that it names; `progress` shows a bar for long work."""
+    def run(self, data: Data = None, *, progress: bool = False) -> Outcome:
+        """Run the study. `data` gives other files for the tables that it names; `progress` shows a bar for long work.
+
+        A locked study is held to its lock, and its first run adds the digests of the outcomes to it.
+        """
+        from prespec.lock.inputs import Inputs
+        from prespec.lock.standing import standing
         from prespec_runtime.checker.certificate import Certificate
         from prespec_runtime.executor import execute
-        from prespec_runtime.job import Context, no_progress
+        from prespec_runtime.tables.shelf import read_tables
 
-        context = Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
-        results = execute(self.plan, context, self._provenance())
+        registry, context = self._registry(data), self._context(data, progress)
+        registry.require_plan()
+        inputs = Inputs(self.plan, context.folder, read_tables(self.plan, context.folder, context.files))
+        registry.require_data(inputs)
+        results = execute(self.plan, context, self._provenance(), inputs.tables)
+        registry.record_run(inputs)
+        results = replace(results, registration=standing(registry, results.provenance))
         return Outcome(results, Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json())
 
-    def verify(self, folder: StrPath, data: Mapping[str, StrPath] | None = None) -> list[str]:
-        """Check a run's output against this spec and its data. Says what was checked, or raises `VerificationError`."""
+    def verify(
+        self, folder: StrPath, data: Data = None, *, signers: StrPath | None = None, roots: StrPath | None = None
+    ) -> list[str]:
+        """Check a run's output against this spec, its lock and its data. Says what was checked, or raises `VerificationError`."""
+        from prespec.lock.audit import checked_evidence
         from prespec.verification import verify
 
-        return verify(self.plan, self._provenance(), self.path.parent, self._files(data), Path(folder))
+        registry = self._registry(data)
+        checked = verify(registry, self._provenance(), Path(folder))
+        return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
-    def prospects(self) -> Prospects:
-        """The refresh plan of each `measure` analysis, from its `planning` values. Reads no data."""
+    def prospects(self, data: Data = None) -> "Prospects":
+        """Whether the targets can be met, from frozen columns and `planning` values."""
         from prespec_runtime.planning import prospects
 
-        return prospects(self.plan)
+        return prospects(self.plan, self._context(data))
+
+    def rehearse(self, data: Data = None, *, runs: int = RUNS, progress: bool = False) -> "Rehearsal":
+        """Run the analyses on simulated outcomes."""
+        from prespec_runtime.rehearsal.rehearse import rehearse
+
+        return rehearse(self.plan, self._context(data, progress), runs)
+
+    def lock(self, data: Data = None, *, sign: StrPath | None = None, timestamp: str | None = None) -> Registered:
+        """Register the plan and the frozen values in NAME.lock. `sign` is an SSH key, and `timestamp` an authority's URL."""
+        from prespec.lock.registry import Evidence
+
+        registry = self._registry(data)
+        document = registry.register(Evidence(_optional(sign), timestamp))
+        head = registry.required().head
+        return Registered(head.digest, head.outcomes_present, document)
+
+    def amend(
+        self, reason: str, data: Data = None, *, sign: StrPath | None = None, timestamp: str | None = None
+    ) -> Amended:
+        """Add what has changed to the lock."""
+        from prespec.lock.registry import Evidence
+
+        registry = self._registry(data)
+        registry.amend(reason, Evidence(_optional(sign), timestamp))
+        head = registry.required().head
+        return Amended(head.digest, head.outcomes_present, head.changes)
+
+    def diff(self, revision: str | None = None, data: Data = None) -> list[str]:
+        """The changes in meaning since the lock, or since a git revision."""
+        from prespec.lock.revisions import since_lock, since_revision
+
+        registry = self._registry(data)
+        return since_lock(registry) if revision is None else since_revision(registry, self.path, revision)
+
+    def bundle(self, folder: StrPath, archive: StrPath, data: Data = None, *, with_data: bool = False) -> list[str]:
+        """Verify a run's output, and put it in a zip file with the spec and the lock. Gives the names in the archive."""
+        from prespec.bundle import write_bundle
+
+        self.verify(folder, data)
+        return write_bundle(self.plan, self.path, Path(folder), Path(archive), self._files(data) if with_data else None)
 
     def sample(
         self,
         sheet: StrPath,
         analysis: str | None = None,
         show: Sequence[str] = (),
-        data: Mapping[str, StrPath] | None = None,
+        data: Data = None,
     ) -> list[str]:
         """Draw a `measure` analysis's audit, write the raters' sheet as .xlsx or .csv, and give the keys that were drawn."""
         from prespec.sheets import as_csv, as_workbook
         from prespec_runtime.measure.sampling import draw, raters_sheet
-        from prespec_runtime.tables.shelf import early_frames, read_tables
+        from prespec_runtime.tables.shelf import early_frames
 
         sheet, names = Path(sheet), [call.name for call in self.plan.analyses if isinstance(call, Measure)]
         chosen = [call for call in self.plan.analyses if isinstance(call, Measure) and analysis in (None, call.name)]
@@ -116,19 +194,33 @@ class Spec:
                 f"`{sheet.name}` already exists, and may hold labels" if sheet.exists() else "a sheet is .xlsx or .csv"
             )
             raise refusal(Code.FILE, message, "Give another name with `--out`.", place=str(sheet))
-        frames = early_frames(self.plan, read_tables(self.plan, self.path.parent, self._files(data), early=True))
+        registry = self._registry(data)
+        registry.require_plan()
+        registry.require_data(inputs := registry.so_far())
+        frames = early_frames(self.plan, inputs.tables)
         if (frame := frames.get(chosen[0].cohort)) is None:
             raise refusal(
                 Code.FILE, "the file of documents is absent or empty", "Collect them first.", place=str(self.path)
             )
         keys, header, rows = raters_sheet(chosen[0], frame, draw(chosen[0], frame, self.plan.study.seed), show)
+        registry.record_sample(inputs, chosen[0].name, keys)
         write_together(sheet.parent, {sheet.name: (as_csv if sheet.suffix == ".csv" else as_workbook)(header, rows)})
         return keys
+
+    def _registry(self, data: Data) -> "Registry":
+        from prespec.lock.registry import Registry
+
+        return Registry.of(self.plan, self.path, self._files(data))
+
+    def _context(self, data: Data, progress: bool = False) -> "Context":
+        from prespec_runtime.job import Context, no_progress
+
+        return Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
 
     def _provenance(self) -> Provenance:
         return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
 
-    def _files(self, data: Mapping[str, StrPath] | None) -> dict[str, Path]:
+    def _files(self, data: Data) -> dict[str, Path]:
         files = {name: Path(path) for name, path in (data or {}).items()}
         tables = [table.name for table in self.plan.tables]
         for name in sorted(files.keys() - set(tables)):
@@ -137,16 +229,24 @@ class Spec:
         return files
 
 
-def load(path: StrPath) -> Spec:
-    """Read and check a spec, or raise `SpecError`. No data file is opened."""
-    path = Path(path)
+def _optional(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def read_spec(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            raw = file.read(4 * MAX_SPEC_SIZE + 4)
+            return file.read(4 * MAX_SPEC_SIZE + 4)
     except OSError as error:
         raise refusal(
             Code.FILE, f"cannot read the spec: {error.strerror}", "Check the path.", place=str(path)
         ) from None
+
+
+def load(path: StrPath) -> Spec:
+    """Read and check a spec, or raise `SpecError`. No data file is opened."""
+    path = Path(path)
+    raw = read_spec(path)
     source, plan, diagnostics = compile_spec(raw.decode("utf-8-sig", errors="replace"))
     if plan is None:
         raise SpecError(path, source, diagnostics)

@@ -62,6 +62,14 @@ def _show(diagnostics: Iterable[Diagnostic], source: str, file: str) -> None:
         click.echo(click.style(head, fg="red" if diagnostic.is_error else "yellow", bold=True) + colon + rest, err=True)
 
 
+def _say(headline: str, details: Iterable[str] = ()) -> None:
+    click.echo(printable("\n  ".join([headline, *details])))
+
+
+def _report_folder(spec: Path) -> Path:
+    return spec.with_name(f"{spec.stem}-report")
+
+
 def _files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     files = {name: path for name, _, path in (pair.partition("=") for pair in pairs)}
     if not all(files.values()) or len(files) < len(pairs):
@@ -73,6 +81,12 @@ _PATH = click.Path(path_type=Path)
 _spec_argument = click.argument("spec", type=_PATH)
 _data_option = click.option(
     "--data", multiple=True, metavar="NAME=PATH", callback=_files, help="Read the table NAME from another file."
+)
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of sentences.")
+_sign_option = click.option("--sign", type=_PATH, metavar="KEY", help="Sign the entry with this SSH key.")
+_timestamp_option = click.option(
+    "--timestamp", metavar="URL", help="Have this RFC 3161 authority stamp the entry's digest."
 )
 
 
@@ -147,7 +161,7 @@ def compile_(spec: Path) -> None:
 def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, strict: bool) -> None:
     """Run a study, and write its report, results and certificate."""
     outcome = api.load(spec).run(data, progress=sys.stderr.isatty())
-    folder = out or spec.with_name(f"{spec.stem}-report")
+    folder = out or _report_folder(spec)
     outcome.save(folder)
     if as_json:
         click.echo(outcome.results.to_json(), nl=False)
@@ -162,21 +176,37 @@ def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, stric
 @_spec_argument
 @click.argument("folder", type=_PATH)
 @_data_option
-def verify(spec: Path, folder: Path, data: dict[str, str]) -> None:
-    """Check a run's output against the spec and the data."""
-    checked = api.load(spec).verify(folder, data)
-    click.echo(printable("\n  ".join([f"{folder} is verified.", *checked])))
+@click.option("--signers", type=_PATH, help="An allowed-signers file, against which to check the lock's signatures.")
+@click.option("--roots", type=_PATH, help="PEM certificates, against which to check the lock's timestamps.")
+def verify(spec: Path, folder: Path, data: dict[str, str], signers: Path | None, roots: Path | None) -> None:
+    """Check a run's output against the spec, the lock and the data."""
+    checked = api.load(spec).verify(folder, data, signers=signers, roots=roots)
+    _say(f"{folder} is verified.", checked)
 
 
 @main.command()
 @_spec_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of sentences.")
-def plan(spec: Path, as_json: bool) -> None:
-    """Find the cheapest refresh plan, before any data exist."""
-    from prespec_reports.terminal import render_prospects
+@_data_option
+@_json_option
+def plan(spec: Path, data: dict[str, str], as_json: bool) -> None:
+    """Say whether the targets can be met, before any outcome exists."""
+    from prespec_reports.prospects import render_prospects
 
-    found = api.load(spec).prospects()
+    found = api.load(spec).prospects(data)
     click.echo(to_json(found) if as_json else render_prospects(found), nl=not as_json)
+
+
+@main.command()
+@_spec_argument
+@click.option("--runs", type=click.IntRange(2, 1_000_000), default=api.RUNS, show_default=True, help="How many draws.")
+@_data_option
+@_json_option
+def rehearse(spec: Path, runs: int, data: dict[str, str], as_json: bool) -> None:
+    """Run the analyses on simulated outcomes, for their coverage and power."""
+    from prespec_reports.rehearsal import render_rehearsal
+
+    found = api.load(spec).rehearse(data, runs=runs, progress=sys.stderr.isatty())
+    click.echo(to_json(found) if as_json else render_rehearsal(found), nl=not as_json)
 
 
 @main.command()
@@ -190,3 +220,86 @@ def sample(spec: Path, analysis: str | None, out: Path | None, show: tuple[str, 
     sheet = out or spec.with_name(f"{spec.stem}-audit.xlsx")
     keys = api.load(spec).sample(sheet, analysis, show, data)
     click.echo(printable(f"Drew {counted(len(keys), 'row')} into {sheet}."))
+
+
+@main.command()
+@click.argument("specs", type=_PATH, nargs=-1, required=True)
+@click.option("--check", "only_check", is_flag=True, help="Write nothing, and exit 1 if a file would change.")
+def fmt(specs: tuple[Path, ...], only_check: bool) -> None:
+    """Put specs in the one layout. Keeps comments and meaning."""
+    from prespec.formatting import format_file
+
+    failed = False
+    for path in specs:
+        try:
+            if format_file(path, write=not only_check):
+                _say(f"{path}: {'would change' if only_check else 'formatted'}")
+                failed |= only_check
+        except PrespecError as error:
+            _show(*_located(error))
+            failed = True
+    click.get_current_context().exit(Exit.FAULT if failed else 0)
+
+
+@main.command()
+@_spec_argument
+@_data_option
+@_sign_option
+@_timestamp_option
+def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | None) -> None:
+    """Register the plan and the frozen values in NAME.lock."""
+    done = api.load(spec).lock(data, sign=sign, timestamp=timestamp)
+    _say(
+        f"Locked {spec}, {_presence(done.outcomes_present)}. Commit the lock, and publish its digest:",
+        [done.digest, f"The text for a registry is in {done.document}."],
+    )
+
+
+@main.command()
+@_spec_argument
+@click.option("--reason", required=True, help="Why the study changed. The report shows it.")
+@_data_option
+@_sign_option
+@_timestamp_option
+def amend(spec: Path, reason: str, data: dict[str, str], sign: Path | None, timestamp: str | None) -> None:
+    """Add a change of the plan or the data to the lock."""
+    done = api.load(spec).amend(reason, data, sign=sign, timestamp=timestamp)
+    _say(f"Amended {spec}, {_presence(done.outcomes_present)}:", done.changes)
+    _say("Commit the lock, and publish its digest:", [done.digest])
+
+
+def _presence(outcomes: bool) -> str:
+    return "with outcomes already present" if outcomes else "before any outcome"
+
+
+@main.command()
+@_spec_argument
+@click.argument("revision", required=False)
+@_data_option
+def diff(spec: Path, revision: str | None, data: dict[str, str]) -> None:
+    """Show the change in meaning since the lock, or since a git revision."""
+    changes, since = api.load(spec).diff(revision, data), revision or "the lock"
+    _say(f"Since {since}:" if changes else f"Nothing has changed in meaning since {since}.", changes)
+
+
+@main.command()
+@_spec_argument
+@click.argument("folder", type=_PATH, required=False)
+@click.option("--out", type=_PATH, help="The archive. [default: NAME-bundle.zip, beside NAME.prespec]")
+@click.option("--with-data", is_flag=True, help="Include the data files, whole.")
+@_data_option
+def bundle(spec: Path, folder: Path | None, out: Path | None, with_data: bool, data: dict[str, str]) -> None:
+    """Put the spec, the lock and a run's output in one archive."""
+    study, archive = api.load(spec), out or spec.with_name(f"{spec.stem}-bundle.zip")
+    _say(f"Wrote {archive}:", study.bundle(folder or _report_folder(spec), archive, data, with_data=with_data))
+    if any(getattr(call, "restrictions", None) for call in study.plan.analyses):
+        _say("Its certificate has a value for each unit, and is as confidential as the data.")
+
+
+@main.command()
+@click.argument("name", type=click.Choice(["plan", "lock", "results", "certificate"]))
+def schema(name: str) -> None:
+    """Print the JSON Schema of a stored format."""
+    from prespec import schemas
+
+    click.echo(schemas.schema(name), nl=False)

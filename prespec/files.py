@@ -1,9 +1,11 @@
-"""Write files so that a failure loses nothing."""
+"""The files that prespec keeps: written so that a failure loses nothing, and read so that they mean one thing."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from prespec_compiler.diagnostics import Code, refusal
 
@@ -19,6 +21,8 @@ def write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
             if target.is_dir():
                 raise IsADirectoryError(0, f"{target.name} is a folder")
             with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -31,3 +35,10 @@ def write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For json's `object_pairs_hook`: two readers of a repeated key could see two values."""
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return record

@@ -1,9 +1,8 @@
 """Put a spec's file in the one layout."""
 
-import stat
 from pathlib import Path
 
-from prespec.api import SpecError
+from prespec.api import SpecError, read_spec
 from prespec.files import write_together
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, refusal
@@ -13,14 +12,7 @@ from prespec_grammar.lines import comments
 
 def format_file(path: Path, *, write: bool) -> bool:
     """Whether the file was out of the layout. Raises `SpecError` on a syntax error; other faults are left to `check`."""
-    try:
-        with path.open("rb") as file:
-            old = file.read(4 * MAX_SPEC_SIZE + 4)
-        mode = stat.S_IMODE(path.stat().st_mode)
-    except OSError as error:
-        raise refusal(
-            Code.FILE, f"cannot read the spec: {error.strerror}", "Check the path.", place=str(path)
-        ) from None
+    old = read_spec(path)
     if len(_text(old)) > MAX_SPEC_SIZE:
         raise _faults(path, old)
     try:
@@ -37,7 +29,7 @@ def format_file(path: Path, *, write: bool) -> bool:
         message = "formatting would change the plan or a comment, so the file was left as it is"
         raise refusal(Code.FILE, message, "This is a fault in prespec. Please report it.", place=str(path))
     if write:
-        _replace(path.resolve(), new, mode)
+        write_together(path.resolve().parent, {path.resolve().name: new})
     return True
 
 
@@ -54,13 +46,3 @@ def _meaning(raw: bytes) -> tuple[str | list[Code], list[str]]:
     """The plan's digest or, without a plan, the faults; and the comments."""
     source, plan, diagnostics = compile_spec(_text(raw))
     return plan.digest() if plan else sorted(diagnostic.code for diagnostic in diagnostics), comments(source)
-
-
-def _replace(target: Path, content: bytes, mode: int) -> None:
-    write_together(target.parent, {target.name: content})
-    try:
-        if stat.S_IMODE(target.stat().st_mode) != mode:
-            target.chmod(mode)
-    except OSError as error:
-        message = f"the spec was formatted, but its mode cannot be restored: {error.strerror}"
-        raise refusal(Code.FILE, message, f"Set the mode to {mode:o}.", place=str(target)) from None

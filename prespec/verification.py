@@ -6,21 +6,25 @@ and the data, and only the checker reads the certificate.
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from prespec.files import OUTPUTS
+from prespec.files import OUTPUTS, without_repeats
+from prespec.lock.audit import checked_standing, require_same_lock
+from prespec.lock.inputs import Inputs
+from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
-from prespec_compiler.plan import Plan
 from prespec_reports.html import render_html
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.executor import execute
 from prespec_runtime.job import Context
 from prespec_runtime.results import Provenance, Results
+from prespec_runtime.tables.shelf import read_tables
 
 TOLERANCE = 1e-6
 _EXACT_KEYS = {"lower", "upper", "regret"}
@@ -43,7 +47,7 @@ class _Mismatch(Exception):
     """Something does not agree; `verify` works out why."""
 
 
-def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], folder: Path) -> list[str]:
+def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
     def failure(code: Code, detail: str) -> VerificationError:
         return VerificationError(
             Diagnostic(code, f"{_CAUSES[code]}: {detail}", remedy=_REMEDIES[code], place=str(folder))
@@ -51,13 +55,13 @@ def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], f
 
     try:
         certificate_bytes, results_bytes, report = ((folder / name).read_bytes() for name in OUTPUTS)
-        written = json.loads(results_bytes, object_pairs_hook=_without_repeats)
+        written = json.loads(results_bytes, object_pairs_hook=without_repeats)
         made_by, written_format = str(written["provenance"]["prespec"]), str(written["format"])
     except OSError as error:
         raise failure(Code.ALTERED_OUTPUT, f"cannot read {Path(error.filename).name}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise failure(Code.ALTERED_OUTPUT, "results.json is not a file of results") from None
-    context = Context(home, files, verifying=True)
+    context = Context(registry.path.parent, registry.files, verifying=True)
     stored: Results | None = None
     try:
         stored = _decoded(results_bytes, Results, "results.json")
@@ -68,8 +72,9 @@ def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], f
             if made_by == now.prespec:
                 raise failure(Code.CHANGED_SPEC, "its plan is not the one that was run")
             raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
+        require_same_lock(registry, stored.registration)
         context.proofs.update(certificate.analyses)
-        fresh = _run_again(plan, context, stored.provenance)
+        fresh, of_the_lock = _run_again(registry, context, stored)
         if context.proofs:
             raise _Mismatch(f"certificate.json has proofs for {listing(list(context.proofs))}, which needs none")
         if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
@@ -83,14 +88,7 @@ def verify(plan: Plan, now: Provenance, home: Path, files: Mapping[str, Path], f
             versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
             raise failure(Code.OTHER_VERSION, f"{versions}; {mismatch}") from None
         raise failure(Code.ALTERED_OUTPUT, str(mismatch)) from None
-    return _what_was_checked(stored, fresh, certificate, now)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Two readers of a repeated key could see two values."""
-    if len(record := dict(pairs)) < len(pairs):
-        raise ValueError
-    return record
+    return _what_was_checked(stored, fresh, certificate, now) + of_the_lock
 
 
 def _decoded(data: bytes, kind: Any, name: str) -> Any:
@@ -100,9 +98,16 @@ def _decoded(data: bytes, kind: Any, name: str) -> Any:
         raise _Mismatch(f"{name} is not in its format ({error})") from None
 
 
-def _run_again(plan: Plan, context: Context, provenance: Provenance) -> Results:
+def _run_again(registry: Registry, context: Context, stored: Results) -> tuple[Results, list[str]]:
+    plan = registry.plan
     try:
-        return execute(plan, context, provenance)
+        inputs = Inputs(plan, context.folder, read_tables(plan, context.folder, context.files))
+        registry.require_data(inputs)
+        fresh = execute(plan, context, stored.provenance, inputs.tables)
+        registration, checked = checked_standing(registry, inputs, stored)
+        return replace(fresh, registration=registration), checked
+    except VerificationError:
+        raise
     except Rejected as rejection:
         raise _Mismatch(f"certificate.json is rejected: {rejection}") from None
     except PrespecError as error:

@@ -119,6 +119,11 @@ class Analysis(Call, frozen=True):
     def uses_error_rate(self) -> bool:
         return True
 
+    @property
+    def answer(self) -> tuple[Term, ...]:
+        """What the design must not depend on."""
+        raise NotImplementedError
+
 
 class Noise(Struct, frozen=True):
     """`scales` has one term for a benchmark and two for the ends of a box."""
@@ -199,6 +204,10 @@ class Compare(Analysis, frozen=True, tag="compare"):
     def uses_error_rate(self) -> bool:
         return self.noise is not None
 
+    @property
+    def answer(self) -> tuple[Term, ...]:
+        return self.box or tuple(filter(None, [self.benchmark]))
+
 
 class Effect(Analysis, frozen=True, tag="effect"):
     """`folds` is their number, or the column whose levels they are."""
@@ -217,6 +226,10 @@ class Effect(Analysis, frozen=True, tag="effect"):
     nuisance_error: tuple[str, str] | None
     trends: tuple[str, ...]
     """Controls that are numeric keys."""
+
+    @property
+    def answer(self) -> tuple[Term, ...]:
+        return (self.outcome,)
 
 
 class Support(Struct, frozen=True):
@@ -260,6 +273,10 @@ class Measure(Analysis, frozen=True, tag="measure"):
     monitor: tuple[str, int] | None
     """The column, and the size of the baseline."""
 
+    @property
+    def answer(self) -> tuple[Term, ...]:
+        return self.raters
+
 
 AnyAnalysis = Compare | Effect | Measure
 
@@ -280,6 +297,12 @@ class Plan(Struct, frozen=True):
     @property
     def analyses(self) -> list[AnyAnalysis]:
         return [call for call in self.calls if isinstance(call, Analysis)]
+
+    @property
+    def matrices(self) -> list[str]:
+        """The files of correlations."""
+        declared = [call.dependence for call in self.calls if isinstance(call, Compare) and call.dependence]
+        return sorted({str(one.argument) for one in declared if one.kind == "correlation"})
 
     def canonical_json(self) -> bytes:
         """RFC 8785."""

@@ -3,8 +3,9 @@
 import textwrap
 
 from prespec_compiler.diagnostics import counted, printable
+from prespec_reports.registration import standing
 from prespec_reports.view import cards, cautions, summary_line
-from prespec_runtime.results import Prospects, Results
+from prespec_runtime.results import Results
 
 _WIDTH = 100
 
@@ -22,16 +23,11 @@ def render_summary(results: Results) -> str:
         lines += [_indented(f"Warning: {caution}") for caution in cautions(finding)]
     for cohort in results.cohorts.values():
         lines += [f"{'unmatched':<10} {counted(spare.count, 'row')} of {spare.table}" for spare in cohort.unmatched]
-    return printable("\n".join(lines))
-
-
-def render_prospects(prospects: Prospects) -> str:
-    from prespec_reports.measure import plan_sentence
-
-    lines = [prospects.study.title, ""]
-    for name, found in prospects.analyses.items():
-        sentences = [plan_sentence(found.audit_plan)] if found.audit_plan else []
-        lines += [f"{found.kind:<10} {name}", *map(_indented, sentences + found.notes)]
+    if results.registration.versions:
+        lines += [
+            f"{results.registration.status:<10} {results.registration.digest}",
+            _indented(standing(results.registration)),
+        ]
     return printable("\n".join(lines))
 
 

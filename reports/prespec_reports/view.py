@@ -8,15 +8,11 @@ from typing import Any, Protocol, cast
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Declared
 from prespec_compiler.statements import FORMS
-from prespec_reports import numbers, wording
+from prespec_reports import numbers, registration, wording
 from prespec_reports.document import Block, Bullets, Card, Document, Paragraph, Section, table
 from prespec_runtime.results import AnyFinding, ClaimResult, CohortSummary, Finding, Results
 
 _MOST_KEYS = 200
-_UNREGISTERED = (
-    "This study is not registered. Nothing here shows that the plan, or the columns it calls frozen, "
-    "existed before the outcomes."
-)
 
 
 class Kind(Protocol):
@@ -41,9 +37,14 @@ def view(results: Results) -> Document:
     study = results.study
     sections = [_analysis(name, finding, results) for name, finding in results.analyses.items()]
     sections += [Section(heading, [Paragraph(text)]) for heading, text in study.notes]
-    sections += [_data(results), _provenance(results)]
+    sections += [*registration.section(results), _data(results), _provenance(results)]
     return Document(
-        study.title, wording.names(study.authors, 100), study.question, cards(results), _UNREGISTERED, sections
+        study.title,
+        wording.names(study.authors, 100),
+        study.question,
+        cards(results),
+        registration.standing(results.registration),
+        sections,
     )
 
 
@@ -59,10 +60,17 @@ def cards(results: Results) -> list[Card]:
             "refuted": f"The evidence rules out that {says}.",
             "undecided": f"The evidence does not settle whether {says}.",
         }[result.verdict]
+        sentence += registration.claim_note(results.registration, name, result.verdict)
         out.append(Card(name, result.verdict, sentence, evidence))
     claimed = {result.analysis for result in results.claims.values()}
     return out + [
-        Card(name, None, _kind(finding).headline(finding), f"This holds {wording.sureness(finding)}.")
+        Card(
+            name,
+            None,
+            _kind(finding).headline(finding),
+            f"This holds {wording.sureness(finding)}."
+            + f" {registration.EXPLORATORY}" * (name in results.registration.exploratory),
+        )
         for name, finding in results.analyses.items()
         if name not in claimed
     ]
@@ -101,7 +109,8 @@ def _analysis(name: str, finding: AnyFinding, results: Results) -> Section:
     blocks.append(
         Section("Method", [Paragraph(kind.method(finding)), *_statements("The analysis as planned.", statements)])
     )
-    return Section(f"Analysis: {name}", blocks)
+    exploratory = name in results.registration.exploratory
+    return Section(f"{'Exploratory analysis' if exploratory else 'Analysis'}: {name}", blocks)
 
 
 def _assumed(finding: Finding) -> Section:

@@ -1,5 +1,6 @@
 """Make the plan's calls, in order."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 from importlib import import_module
 from typing import Any, Protocol, cast
@@ -16,6 +17,7 @@ from prespec_runtime.results import AnyFinding, Assumption, ClaimResult, Provena
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, select
 from prespec_runtime.tables.shelf import read_tables
+from prespec_runtime.tables.table import Table
 
 MAX_SUBGROUPS = 500
 
@@ -28,24 +30,25 @@ class Kind(Protocol):
     def analyse(self, call: Any, job: Job) -> list[Answer]: ...
 
 
-def execute(plan: Plan, context: Context, provenance: Provenance) -> Results:
-    tables = read_tables(plan, context.folder, context.files)
+def execute(plan: Plan, context: Context, provenance: Provenance, tables: Mapping[str, Table] | None = None) -> Results:
+    """`tables` are the plan's, if they have been read already."""
+    tables = tables or read_tables(plan, context.folder, context.files)
     frames = {call.name: Frame(call, tables) for call in plan.cohorts}
     context.inputs.extend(table.describe() for table in tables.values())
     claims: dict[str, ClaimResult] = {}
     findings = {}
     for call in plan.analyses:
-        findings[call.name] = _analyse(call, plan, frames[call.cohort], context, claims)
+        findings[call.name] = analyse(call, plan, frames[call.cohort], context, claims)
     cohorts = {name: frame.summary() for name, frame in frames.items()}
     registration = Registration("unregistered", blind=False)
     return Results("prespec-results/1", plan.study, registration, claims, findings, cohorts, context.inputs, provenance)
 
 
-def _analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
+def analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
     kind = cast(Kind, import_module(f"prespec_runtime.{call.__struct_config__.tag}.analysis"))
     needs = [*kind.needs(call, frame), *([Need("by", Column(call.by))] if call.by else [])]
     selection = select(frame, needs, exact=not call.uses_error_rate)
-    groups, warnings = _subgroups(call, selection)
+    groups, warnings = subgroups_of(call, selection)
     overall, each = error_rates(plan, len(groups))
     parts = [Part(None, slice(None), overall), *(Part(level, groups[level][0], each) for level in groups)]
     answers = kind.analyse(call, Job(selection, parts, plan.study.seed, context))
@@ -77,7 +80,7 @@ def error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:
     return float(alpha), float(alpha / max(1, subgroups))
 
 
-def _subgroups(call: Analysis, selection: Selection) -> tuple[dict[str, tuple[Indices, Indices]], list[str]]:
+def subgroups_of(call: Analysis, selection: Selection) -> tuple[dict[str, tuple[Indices, Indices]], list[str]]:
     """For each level, its positions in the selection and its dropped rows; and a warning for each that has no result."""
     if call.by is None:
         return {}, []

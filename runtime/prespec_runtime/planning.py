@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prespec_compiler.diagnostics import listing
 from prespec_compiler.plan import Analysis, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
-from prespec_runtime.executor import _subgroups, error_rates
+from prespec_runtime.executor import error_rates, subgroups_of
 from prespec_runtime.job import Context, Job, Part
 from prespec_runtime.prospects import Prospect, Prospects
 from prespec_runtime.tables.evaluation import Evaluator, Value
@@ -86,7 +86,7 @@ class Outlook:
         needs = [*needs, *by]
         self.require_known(*frame.call.filters, frame.call.weights, *(need.term for need in needs))
         selection = select(frame, needs)
-        groups, warnings = _subgroups(self.call, selection)
+        groups, warnings = subgroups_of(self.call, selection)
         self.notes += warnings
         if frame.call.drop_missing:
             self.notes.append("No row is taken to lose its outcome. Those that `missing drop` removes will cost width.")

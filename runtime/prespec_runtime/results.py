@@ -306,9 +306,27 @@ class ClaimResult(Struct, frozen=True):
     with_nuisance_error: Verdict | None = None
 
 
+class Version(Struct, frozen=True):
+    """The registration, or an amendment."""
+
+    digest: str
+    clock: str
+    commit: str | None
+    outcomes_present: bool
+    reason: str
+    changes: tuple[str, ...]
+    signed: bool
+    timestamped: bool
+
+
 class Registration(Struct, frozen=True):
     status: Literal["unregistered", "locked", "amended"]
     blind: bool
+    digest: str | None = None
+    versions: list[Version] = []
+    exploratory: list[str] = []
+    later_claims: list[str] = []
+    as_registered: dict[str, ClaimResult] | None = None
 
 
 class Provenance(Struct, frozen=True):
@@ -334,21 +352,6 @@ class Results(Struct, frozen=True):
     @staticmethod
     def from_json(data: bytes) -> "Results":
         return msgspec.json.decode(data, type=Results, strict=False)
-
-
-class Prospect(Struct, kw_only=True):
-    """What can be known of an analysis before its outcomes exist."""
-
-    kind: str
-    target: float | None = None
-    audit_plan: AuditPlan | None = None
-    notes: list[str] = []
-
-
-class Prospects(Struct, frozen=True):
-    format: Literal["prespec-prospects/1"]
-    study: Study
-    analyses: dict[str, Prospect]
 
 
 def to_json(record: Struct) -> bytes:

@@ -42,6 +42,12 @@ def draw(call: Measure, frame: Frame, seed: int) -> Indices:
     return selection.rows[drawn[np.argsort(lots(prints[drawn], seed, 1))]]
 
 
+def labelled(call: Measure, frame: Frame) -> Indices:
+    """The cohort's rows that have a human label."""
+    rows = select(frame, []).rows
+    return rows[np.logical_or.reduce([~frame.value(rater).absent[rows] for rater in call.raters])]
+
+
 def raters_sheet(call: Measure, frame: Frame, rows: Indices, shown: Sequence[str]) -> RatersSheet:
     """The keys, the columns to show, a mark that the row was drawn, and an empty column for each human label."""
     table = frame.base

@@ -15,21 +15,31 @@ def used_tables(plan: Plan) -> list[ReadTable]:
 
 
 def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path], *, early: bool = False) -> dict[str, Table]:
-    """If `early`, a file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
     tables = {}
     faults: list[Diagnostic] = []
     for call in used_tables(plan):
         path = files.get(call.name, folder / call.path)
-        optional = early and not call.has_frozen
         try:
-            if not optional or (path.exists() and path.stat().st_size):
-                tables[call.name] = read_table(call, path, early=early)
+            if table := read_early(call, path) if early else read_table(call, path):
+                tables[call.name] = table
         except PrespecError as error:
-            faults += [fault for fault in error.diagnostics if not (optional and fault.code == Code.NO_ROWS)]
+            faults += error.diagnostics
     if faults:
         raise PrespecError(*faults)
     _require_one_status(list(tables.values()))
     return tables
+
+
+def read_early(call: ReadTable, path: Path) -> Table | None:
+    """A file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
+    if not call.has_frozen and not (path.exists() and path.stat().st_size):
+        return None
+    try:
+        return read_table(call, path, early=True)
+    except PrespecError as error:
+        if call.has_frozen or error.diagnostics[0].code != Code.NO_ROWS:
+            raise
+        return None
 
 
 def early_frames(plan: Plan, tables: Mapping[str, Table]) -> dict[str, Frame]:

@@ -90,10 +90,7 @@ class Table:
         digest = hashlib.sha256()
         for name, values in sorted(self.values.items()):
             digest.update(msgspec.json.encode([name, len(values)]))
-            if values.dtype == pl.String:
-                digest.update(msgspec.json.encode(values.to_list()))
-            else:
-                digest.update((values.fill_null(np.inf).to_numpy() + 0.0).astype("<f8", copy=False).data)
+            digest.update(canonical(values))
         return digest.hexdigest()
 
     def describe(self) -> InputFile:
@@ -107,6 +104,14 @@ class Table:
         return InputFile(
             call.name, sheet.file, sheet.source.sha256, self.digest(), len(sheet.lines), reading, call.statements
         )
+
+
+def canonical(values: pl.Series) -> bytes | memoryview:
+    """Text as a JSON list; anything else as little-endian doubles, with infinity for a blank."""
+    if values.dtype == pl.String:
+        return msgspec.json.encode(values.to_list())
+    numbers: Array = (values.fill_null(np.inf).to_numpy() + 0.0).astype("<f8", copy=False)
+    return numbers.data
 
 
 def gather(values: pl.Series, rows: Indices | None) -> pl.Series:

@@ -1,0 +1,51 @@
+"""One archive for an auditor."""
+
+import io
+import shlex
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from prespec.files import OUTPUTS, write_together
+from prespec.lock.chain import lock_path
+from prespec.version import VERSION
+from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.plan import Plan
+from prespec_runtime.tables.shelf import used_tables
+
+
+def write_bundle(plan: Plan, spec: Path, output: Path, archive: Path, files: Mapping[str, Path] | None) -> list[str]:
+    """Gives the names in the archive. With `files` of None, the data stay out."""
+    if archive.exists():
+        raise refusal(
+            Code.FILE, f"`{archive.name}` already exists", "Give another name with `--out`.", place=str(archive)
+        )
+    members = {path.name: path for path in (spec, lock_path(spec)) if path.exists()}
+    members |= {f"report/{name}": output / name for name in OUTPUTS}
+    command = ["prespec", "verify", f"./{spec.name}", "report"]
+    if files is not None:
+        for file in plan.matrices:
+            if not _is_inside(file):
+                message = f"`{file}` is outside the spec's folder, where an archive cannot put it"
+                raise refusal(Code.FILE, message, "Bundle without the data, and send them apart.", place=str(spec))
+            members[str(PurePosixPath(file))] = spec.parent / file
+        for number, call in enumerate(used_tables(plan), 1):
+            path, name = files.get(call.name, spec.parent / call.path), str(PurePosixPath(call.path))
+            if not _is_inside(call.path) or members.get(name, path) != path or name == "VERIFY.txt":
+                name = f"data-{number}/{path.name}"
+                command += ["--data", f"{call.name}={name}"]
+            members[name] = path
+    needs = "get the study's data files from its authors, " * (files is None)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as out:
+        out.writestr(
+            "VERIFY.txt", f"Unpack this archive, {needs}and run with prespec {VERSION}:\n\n{shlex.join(command)}\n"
+        )
+        for name, path in members.items():
+            out.write(path, name)
+    write_together(archive.parent, {archive.name: buffer.getvalue()})
+    return list(members)
+
+
+def _is_inside(file: str) -> bool:
+    return not (file.startswith("/") or ".." in PurePosixPath(file).parts or "\\" in file or ":" in file)

@@ -1,0 +1,167 @@
+"""A study's data as the lock records them, and how they differ from a record."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from prespec.lock import sketch
+from prespec.lock.chain import Print, Snapshot
+from prespec_compiler.diagnostics import counted, listing
+from prespec_compiler.plan import Measure, Plan
+from prespec_compiler.terms import Column, Term, subterms
+from prespec_runtime.arrays import Array
+from prespec_runtime.lots import fingerprints
+from prespec_runtime.tables.shelf import early_frames, read_tables
+from prespec_runtime.tables.table import Table, canonical
+
+
+class Inputs:
+    def __init__(self, plan: Plan, folder: Path, tables: Mapping[str, Table]) -> None:
+        self.plan, self.folder, self.tables = plan, folder, tables
+        self._prints: dict[tuple[str, str], Print] = {}
+
+    @staticmethod
+    def so_far(plan: Plan, folder: Path, files: Mapping[str, Path]) -> "Inputs":
+        return Inputs(plan, folder, read_tables(plan, folder, files, early=True))
+
+    def snapshots(self, *, frozen_only: bool, blanks: bool = True) -> dict[str, Snapshot]:
+        """Without `blanks`, an unfrozen column that is still empty is left out."""
+        out = {}
+        for name, table in self.tables.items():
+            names = [
+                column
+                for column, source in sorted(table.sources.items())
+                if source.spec.frozen or (not frozen_only and (blanks or table.values[column].count()))
+            ]
+            if set(names) - set(table.call.key) or (blanks and not frozen_only):
+                frozen = {spec.name for spec in table.call.columns if spec.frozen}
+                groups = {
+                    group: columns
+                    for group, columns in table.groups.items()
+                    if group in frozen or (not frozen_only and columns and set(columns) <= set(names))
+                }
+                out[name] = Snapshot(table.sheet.source.sha256, table.height, self._printed(table, names), groups)
+        return out
+
+    def _printed(self, table: Table, names: list[str]) -> dict[str, Print]:
+        new = [name for name in names if (table.call.name, name) not in self._prints]
+        located = [name for name in new if name not in table.call.key]
+        marks = [_marks(table.values[name]) for name in located]
+        sketches = dict(zip(located, sketch.sketches(marks, table.height), strict=True))
+        for name in new:
+            digest = hashlib.sha256(canonical(table.values[name])).hexdigest()
+            self._prints[table.call.name, name] = Print(digest, sketches.get(name, ""))
+        return {name: self._prints[table.call.name, name] for name in names}
+
+    @cached_property
+    def matrices(self) -> dict[str, str]:
+        """The digest of each correlation file, whatever the order of its rows and columns."""
+        out = {}
+        for file in self.plan.matrices:
+            from prespec_runtime.compare.correlation import read_correlation
+            from prespec_runtime.tables.delimited import read_sheet
+
+            keys = sorted(filter(None, read_sheet(self.folder / file, "utf-8", []).header[1:]))
+            matrix = read_correlation(self.folder / file, keys)[0]
+            out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
+        return out
+
+    @property
+    def outcomes_present(self) -> bool:
+        """Whether any analysis's answer has a value. Its frozen columns count only if it has no other."""
+        cohorts, declared = {call.name: call for call in self.plan.cohorts}, {t.name: t for t in self.plan.tables}
+        for call in self.plan.analyses:
+            cohort = cohorts[call.cohort]
+            names, homes = _columns_in(*call.answer), (cohort.table, *cohort.joins)
+            for let in reversed(cohort.lets):
+                names |= _columns_in(let.value) if let.name in names else set()
+            unfrozen = [
+                (home, spec, name)
+                for home in homes
+                for spec in declared[home].columns
+                for name in names
+                if not spec.frozen and (spec.name == name or spec.matches(name))
+            ]
+            if not unfrozen:
+                return True
+            for home, spec, name in unfrozen:
+                if table := self.tables.get(home):
+                    columns = table.groups.get(spec.name, [name])
+                    if any(table.values[own].count() for own in columns if own in table.values):
+                        return True
+        return False
+
+    def audits(self, names: Mapping[str, object]) -> dict[str, list[str]]:
+        """The keys of the rows with a human label, for those of these analyses that have any."""
+        calls = [call for call in self.plan.analyses if isinstance(call, Measure) and call.name in names]
+        frames, out = early_frames(self.plan, self.tables) if calls else {}, {}
+        for call in (call for call in calls if call.cohort in frames):
+            from prespec_runtime.measure.sampling import labelled
+
+            if len(rows := labelled(call, frames[call.cohort])):
+                out[call.name] = sorted(frames[call.cohort].base.row_names(rows))
+        return out
+
+    def changes(
+        self, tables: Mapping[str, Snapshot], matrices: Mapping[str, str], samples: Mapping[str, list[str]]
+    ) -> list[str]:
+        """In words. What the plan no longer declares is left to the changes of the plan."""
+        declared = {call.name for call in self.plan.tables}
+        out = [f"data {name} is absent" for name in tables if name in declared and name not in self.tables]
+        for name in (name for name in tables if name in self.tables):
+            out += [f"data {name}: {change}" for change in self.table_changes(self.tables[name], tables[name])]
+        out += [
+            f"the correlations in {file} changed"
+            for file, now in self.matrices.items()
+            if matrices.get(file, now) != now
+        ]
+        for name, keys in self.audits(samples).items():
+            drawn, audited = set(samples[name]), set(keys)
+            for odd, what in ((audited - drawn, "labelled but not drawn"), (drawn - audited, "drawn but not labelled")):
+                out += [f"audit of {name}: {_rows(sorted(odd))} {what}"] if odd else []
+        return out
+
+    def table_changes(self, table: Table, then: Snapshot) -> Iterator[str]:
+        for group in (group for group in then.groups if group in table.groups):
+            old, new = set(then.groups[group]), set(table.groups[group])
+            for odd, verb in ((new - old, "gained"), (old - new, "lost")):
+                yield from [f"the group {group} {verb} {listing(sorted(odd), '')}"] if odd else []
+        declared = {spec.name for spec in table.call.columns}
+        yield from (f"{name} is absent" for name in then.columns if name in declared and name not in table.values)
+        if table.height != then.rows:
+            yield f"{counted(then.rows, 'row')} -> {table.height:,}, so no value can be compared"
+            return
+        now = self._printed(table, [name for name in then.columns if name in table.values])
+        changed = [name for name in now if now[name].sha256 != then.columns[name].sha256]
+        if keys := [name for name in changed if name in table.call.key]:
+            yield f"the key {listing(keys, '')} changed, so no value can be compared"
+            return
+        forecasts = _columns_in(*(let.value for call in self.plan.analyses for let in getattr(call, "forecasts", ())))
+        for name in changed:
+            rows = sketch.changed_rows(then.columns[name].sketch, now[name].sketch, table.height)
+            role = "forecast" if name in forecasts else "column"
+            where = f" for {_rows(table.row_names(np.array(rows)))}" if rows else ""
+            yield f"{role} {name} changed{where}" + (
+                ", or rows without a key were moved" * (not rows and not table.call.key)
+            )
+
+
+def _rows(keys: list[str]) -> str:
+    return f"{counted(len(keys), 'row')} ({listing(keys, '', most=sketch.MOST_CELLS)})"
+
+
+def _columns_in(*terms: Term) -> set[str]:
+    return {part.name for term in terms for part in subterms(term) if isinstance(part, Column)}
+
+
+def _marks(values: pl.Series) -> Array:
+    if values.dtype != pl.String:
+        return sketch.marks(np.frombuffer(canonical(values), "<u8"))
+    text = values.fill_null("")
+    levels = text.unique()
+    return sketch.marks(fingerprints(levels)).take(text.cast(pl.Enum(levels)).to_physical().to_numpy())

@@ -1,0 +1,105 @@
+"""How two plans differ, in words."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+from prespec_compiler.plan import Analysis, BuildCohort, Call, ColumnSpec, Declared, Plan, ReadTable, Study
+from prespec_compiler.terms import show_text
+
+
+def plan_changes(old: Plan, new: Plan) -> list[str]:
+    """Empty only if the plans are the same."""
+    out = list(_differences(_settings(old.study), _settings(new.study)))
+    out += _statement_changes(old.study.statements, new.study.statements, reasons_only=True)
+    before, after = ({heading(call): call for call in plan.calls} for plan in (old, new))
+    out += [f"{name} was removed" for name in before if name not in after]
+    out += [f"{name} was added" for name in after if name not in before]
+    for name in (name for name in after if name in before and before[name] != after[name]):
+        found = list(_differences(parts(before[name]), parts(after[name])))
+        found += _statement_changes(
+            statements(before[name]), statements(after[name]), reasons_only=isinstance(after[name], ReadTable)
+        )
+        out += [f"{name}: {change}" for change in found or ["what it is built on changed"]]
+    return out or ["the order of the notes or the authors changed"] * (old != new)
+
+
+def heading(call: Call) -> str:
+    kind = {"read_table": "data", "build_cohort": "cohort"}.get(tag := str(call.__struct_config__.tag), tag)
+    return f"{kind} {call.name}"
+
+
+def statements(call: Call) -> tuple[Declared, ...]:
+    return (*call.statements, *(claim.statement for claim in (call.claims if isinstance(call, Analysis) else ())))
+
+
+def confidence(study: Study) -> str:
+    level = 100 * Fraction(study.confidence)
+    return f"{Decimal(level.numerator) / level.denominator:f}%" + " jointly" * study.jointly
+
+
+def parts(call: Call) -> dict[str, str]:
+    """What a block says outside its statements."""
+    if isinstance(call, BuildCohort):
+        return {"from": " join ".join([call.table, *call.joins])}
+    if isinstance(call, Analysis):
+        return {"on": call.cohort}
+    assert isinstance(call, ReadTable)
+    return {
+        "from": show_text(call.path),
+        "key": ", ".join(call.key),
+        "spread": f"{call.spread.value} by {call.spread.by}" if call.spread else "",
+        "decimal": show_text(call.decimal) if call.decimal else "",
+        "encoding": show_text(call.encoding),
+        **{f"column {column.name}:": _declaration(column) for column in call.columns},
+    }
+
+
+def _declaration(column: ColumnSpec) -> str:
+    out = "frozen " * column.frozen + column.type
+    out += f" in [{', '.join(column.range)}]" if column.range else ""
+    out += f" in {{{', '.join(map(show_text, column.levels))}}}" if column.levels else ""
+    return out + (f" matching {show_text(column.pattern)}" if column.pattern is not None else "")
+
+
+def _settings(study: Study) -> dict[str, str]:
+    out = {
+        "title": show_text(study.title),
+        "authors": ", ".join(map(show_text, study.authors)),
+        "question": "" if study.question is None else show_text(study.question),
+        "confidence": confidence(study),
+        "seed": str(study.seed),
+    }
+    for title, text in study.notes:
+        key = f"note {show_text(title)}"
+        out[key] = f"{out.get(key, '')} {show_text(text)}".strip()
+    return out
+
+
+def _differences(old: dict[str, str], new: dict[str, str]) -> Iterator[str]:
+    for name in old | new:
+        before, after = old.get(name), new.get(name)
+        if before and after and before != after:
+            yield f"{name} {before} -> {after}"
+        elif bool(before) != bool(after):
+            yield f"{name} {before or after} was {'added' if after else 'removed'}"
+
+
+def _statement_changes(old: tuple[Declared, ...], new: tuple[Declared, ...], *, reasons_only: bool) -> Iterator[str]:
+    before, after = ({one.text: one for one in side} for side in (old, new))
+    for text in before | after:
+        was, now = (side[text].because if text in side else None for side in (before, after))
+        if was != now and (reasons_only or (text in before and text in after)):
+            yield f"the reason for `{text}` {show_text(was) if was else 'none'} -> {show_text(now) if now else 'none'}"
+    if reasons_only:
+        return
+    added = [one for text, one in after.items() if text not in before]
+    for gone in (one for text, one in before.items() if text not in after):
+        if successor := next((one for one in added if one.text.split()[0] == gone.text.split()[0]), None):
+            added.remove(successor)
+            yield f"`{gone.text}` -> `{successor.text}`" + (
+                f", because {show_text(successor.because)}" if successor.because not in (None, gone.because) else ""
+            )
+        else:
+            yield f"`{gone.text}` was removed"
+    yield from (f"`{one.text}` was added" for one in added)

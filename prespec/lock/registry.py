@@ -1,0 +1,173 @@
+"""Hold a study to its lock, and add to the lock."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from prespec.lock import chain, history
+from prespec.lock.chain import Entry, Lock, broken
+from prespec.lock.plan_changes import plan_changes
+from prespec.version import VERSION
+from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, refusal
+from prespec_compiler.plan import Plan
+
+if TYPE_CHECKING:
+    from prespec.lock.inputs import Inputs
+
+_MOST_CHANGES = 20
+
+
+class Evidence(NamedTuple):
+    key: Path | None = None
+    authority: str | None = None
+
+
+@dataclass
+class Registry:
+    """One study's lock, which is None while the study is not registered."""
+
+    plan: Plan
+    path: Path
+    files: Mapping[str, Path]
+    lock: Lock | None
+
+    @staticmethod
+    def of(plan: Plan, spec: Path, files: Mapping[str, Path]) -> "Registry":
+        path = chain.lock_path(spec)
+        return Registry(plan, path, files, chain.read(path))
+
+    def so_far(self) -> "Inputs":
+        from prespec.lock.inputs import Inputs
+
+        return Inputs.so_far(self.plan, self.path.parent, self.files)
+
+    def require_plan(self) -> None:
+        """The lock is the one in git's history, and has this plan."""
+        for at in history.other_locks(self.path, self.lock).values():
+            restore = f"Restore it with `git checkout {at[:12]} -- {self.path.name}`"
+            if self.lock is None:
+                raise broken(self.path, f"the lock was deleted: commit {at[:12]} has one", f"{restore}.")
+            message = (
+                f"the lock was cut short, rewritten or made again: it does not continue the one in commit {at[:12]}"
+            )
+            raise broken(self.path, message, f"{restore}, or own up to it with `prespec amend --reason`.")
+        if self.lock:
+            self._refuse(plan_changes(self.lock.plan(), self.plan))
+
+    def require_data(self, inputs: "Inputs") -> None:
+        if self.lock:
+            self._refuse(self.data_changes(inputs))
+
+    def data_changes(self, inputs: "Inputs") -> list[str]:
+        lock = self.required()
+        return inputs.changes(lock.head.tables, lock.head.matrices, lock.samples)
+
+    def required(self) -> Lock:
+        if self.lock is None:
+            raise broken(self.path, "the study has no lock", "Register it with `prespec lock`.")
+        return self.lock
+
+    def register(self, evidence: Evidence) -> Path:
+        """Gives the path of the registration document."""
+        from prespec.lock.document import registration_document
+
+        if self.lock:
+            raise broken(self.path, "the study is already locked", "Record a change with `prespec amend --reason`.")
+        self.require_plan()
+        inputs = self.so_far()
+        plan, tables = msgspec.to_builtins(self.plan), inputs.snapshots(frozen_only=True)
+        entry = self._entry(inputs, evidence, kind="lock", plan=plan, tables=tables)
+        document = self.path.with_name(f"{self.path.stem}-registration-{entry.digest[:8]}.txt")
+        self.lock = chain.append(
+            self.path, None, entry, {document.name: registration_document(self.plan, entry).encode()}
+        )
+        return document
+
+    def amend(self, reason: str, evidence: Evidence) -> None:
+        if self.lock is None:
+            self.require_plan()
+        lock, inputs = self.required(), self.so_far()
+        if not reason.strip() or not reason.replace("\n", " ").replace("\t", " ").isprintable():
+            raise refusal(
+                Code.VALUE, "an amendment needs a reason, in plain text", "Say why the study changed.", place="--reason"
+            )
+        others = history.other_locks(self.path, lock)
+        changes = [f"another lock, in commit {at[:12]}, was discarded" for at in others.values()]
+        if not (changes := changes + plan_changes(lock.plan(), self.plan) + self.data_changes(inputs)):
+            raise refusal(Code.VALUE, "nothing differs from the lock", "Make the change first.", place=str(self.path))
+        has_run = any(entry.kind == "run" for entry in lock.entries)
+        entry = self._entry(
+            inputs,
+            evidence,
+            kind="amend",
+            reason=reason.strip(),
+            changes=tuple(changes),
+            discarded=tuple(others),
+            plan=msgspec.to_builtins(self.plan),
+            tables=inputs.snapshots(frozen_only=not has_run, blanks=False),
+            samples={name: keys for name, keys in inputs.audits(lock.samples).items() if keys != lock.samples[name]},
+        )
+        self.lock = chain.append(self.path, lock, entry)
+
+    def record_sample(self, inputs: "Inputs", analysis: str, keys: list[str]) -> None:
+        if self.lock is None or self.lock.samples.get(analysis) == sorted(keys):
+            return
+        since = self.lock.entries[self.lock.entries.index(self.lock.versions[-1]) :]
+        if any(analysis in entry.samples for entry in since):
+            message = f"the lock already has another sample for `{analysis}`, drawn from other rows or probabilities"
+            raise broken(self.path, message, "Restore the data, or change the seed and amend.")
+        entry = self._entry(
+            inputs, Evidence(), kind="sample", tables=self.lock.head.tables, samples={analysis: sorted(keys)}
+        )
+        self.lock = chain.append(self.path, self.lock, entry)
+
+    def is_complete(self, inputs: "Inputs") -> bool:
+        """Whether the lock has every column that a run reads."""
+        held = self.required().head.tables
+        return all(
+            name in held
+            and table.values.keys() <= held[name].columns.keys()
+            and table.groups.keys() <= held[name].groups.keys()
+            for name, table in inputs.tables.items()
+        )
+
+    def record_run(self, inputs: "Inputs") -> None:
+        if self.lock and not self.is_complete(inputs):
+            entry = self._entry(inputs, Evidence(), kind="run", tables=inputs.snapshots(frozen_only=False))
+            self.lock = chain.append(self.path, self.lock, entry)
+
+    def _entry(self, inputs: "Inputs", evidence: Evidence, **fields: Any) -> Entry:
+        """Outcomes that were once present stay so, whatever has happened to their files."""
+        entry = Entry(
+            digest="",
+            previous=self.lock.head.digest if self.lock else None,
+            clock=datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            prespec=VERSION,
+            commit=history.commit(self.path.parent),
+            outcomes_present=bool(self.lock and self.lock.head.outcomes_present) or inputs.outcomes_present,
+            matrices=inputs.matrices,
+            **fields,
+        )
+        entry = replace(entry, digest=entry.computed_digest())
+        if evidence.key:
+            from prespec.lock.signatures import sign
+
+            entry = replace(entry, signature=sign(entry.digest, evidence.key))
+        if evidence.authority:
+            from prespec.lock.timestamps import stamp
+
+            entry = replace(entry, timestamp=stamp(entry.digest, evidence.authority))
+        return entry
+
+    def _refuse(self, changes: list[str]) -> None:
+        if changes:
+            more = len(changes) - _MOST_CHANGES
+            listed = "; ".join(changes[:_MOST_CHANGES]) + (f"; and {more:,} more" if more > 0 else "")
+            remedy = "Undo the change, or record it with `prespec amend --reason`."
+            message = f"the study differs from its lock: {listed}"
+            raise VerificationError(Diagnostic(Code.CHANGED_SINCE_LOCK, message, remedy=remedy, place=str(self.path)))

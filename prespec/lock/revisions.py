@@ -1,0 +1,72 @@
+"""The change in meaning since the lock, or since a revision. Files whose bytes are the same are not read as tables."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from prespec.lock import history
+from prespec.lock.plan_changes import plan_changes
+from prespec.lock.registry import Registry
+from prespec_compiler.compiler import compile_spec
+from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.plan import ReadTable
+
+
+def since_lock(registry: Registry) -> list[str]:
+    lock = registry.required()
+    then = {call.name: call for call in lock.plan().tables}
+    same = all(
+        then.get(call.name) == call and _sha256(registry, call) == lock.head.tables[call.name].file_sha256
+        for call in registry.plan.tables
+        if call.name in lock.head.tables
+    )
+    unread = same and not lock.head.matrices and not lock.samples
+    return plan_changes(lock.plan(), registry.plan) + ([] if unread else registry.data_changes(registry.so_far()))
+
+
+def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
+    folder = spec.parent
+    if not (at := history.commit(folder, revision)) or (source := history.content(spec, at)) is None:
+        message = f"git has no `{spec.name}` at the revision `{revision}`"
+        raise refusal(Code.FILE, message, "Name a commit, branch or tag that has it.", place=str(spec))
+    if (plan := compile_spec(source.decode("utf-8-sig", errors="replace"))[1]) is None:
+        message = f"the spec at the revision `{revision}` has errors"
+        raise refusal(Code.FILE, message, "Name another revision.", place=str(spec))
+    out, now = plan_changes(plan, registry.plan), {call.name: call for call in registry.plan.tables}
+    for call in (call for call in plan.tables if call.name in now):
+        data, digest = history.content(folder / call.path, at), _sha256(registry, now[call.name])
+        if data is None or digest is None:
+            out += [f"data {call.name} is absent"] * (data is not None)
+            out += [f"data {call.name} is not in that revision, and was not compared"] * (digest is not None)
+        elif hashlib.sha256(data).hexdigest() != digest:
+            out += [f"data {call.name}: {change}" for change in _table_changes(registry, call, now[call.name], data)]
+    for file in set(plan.matrices) & set(registry.plan.matrices):
+        if not (folder / file).is_file() or history.content(folder / file, at) != (folder / file).read_bytes():
+            out.append(f"the bytes of {file} differ")
+    return out
+
+
+def _path(registry: Registry, call: ReadTable) -> Path:
+    return registry.files.get(call.name, registry.path.parent / call.path)
+
+
+def _sha256(registry: Registry, call: ReadTable) -> str | None:
+    try:
+        with _path(registry, call).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def _table_changes(registry: Registry, then: ReadTable, now: ReadTable, data: bytes) -> list[str]:
+    from prespec.lock.inputs import Inputs
+    from prespec_runtime.tables.shelf import read_early
+
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch) / Path(then.path).name).write_bytes(data)
+        old, new = read_early(then, path), read_early(now, _path(registry, now))
+        if old is None or new is None:
+            return ["it had no rows"] * (new is not None) + ["it has no rows"] * (old is not None)
+        snapshot = Inputs(registry.plan, path.parent, {then.name: old}).snapshots(frozen_only=False)[then.name]
+    arrived = [f"column {name} arrived" for name in sorted(new.values.keys() - old.values.keys())]
+    return [*Inputs(registry.plan, path.parent, {}).table_changes(new, snapshot), *arrived]

@@ -1,0 +1,105 @@
+"""What the report says of the lock."""
+
+from prespec_compiler.diagnostics import counted
+from prespec_reports.document import Block, Bullets, Paragraph, Section, table
+from prespec_runtime.results import Registration, Results
+
+_UNREGISTERED = (
+    "This study is not registered. Nothing here shows that the plan, or the columns it calls frozen, "
+    "existed before the outcomes."
+)
+EXPLORATORY = "Exploratory: this is not in the registered plan."
+
+
+def standing(registration: Registration) -> str:
+    if not registration.versions:
+        return _UNREGISTERED
+    first, *later = registration.versions
+    out = f"This study was locked {'after' if first.outcomes_present else 'before'} its files held outcomes."
+    if later:
+        late = sum(version.outcomes_present for version in later)
+        out += f" It has {counted(len(later), 'amendment')}, {late or 'none'} made with outcomes present."
+    if not registration.blind and not any(version.outcomes_present for version in registration.versions):
+        out += " An earlier lock was discarded."
+    return (
+        f"{out} That rests on the authors' own machine, unless the lock's digest was published or timestamped in time."
+    )
+
+
+def section(results: Results) -> list[Section]:
+    registration = results.registration
+    if not registration.versions:
+        return []
+    names = ["Registration", *(f"Amendment {number}" for number in range(1, len(registration.versions)))]
+    rows = [
+        [
+            name,
+            version.clock,
+            "present" if version.outcomes_present else "absent",
+            ", ".join(["signature"] * version.signed + ["timestamp"] * version.timestamped) or "none",
+            (version.commit or "")[:12],
+            version.digest,
+        ]
+        for name, version in zip(names, registration.versions, strict=True)
+    ]
+    columns = [
+        ("Entry", "t"),
+        ("Local clock", "t"),
+        ("Outcomes", "t"),
+        ("Evidence", "t"),
+        ("Commit", "c"),
+        ("Digest", "c"),
+    ]
+    blocks: list[Block] = [table("The lock.", columns, rows), Bullets(_what_it_proves(registration))]
+    for name, version in zip(names[1:], registration.versions[1:], strict=True):
+        when = "Outcomes were already present." if version.outcomes_present else "No outcome was present."
+        blocks.append(
+            Section(name, [Paragraph(f"{when} The authors' reason: {version.reason}"), Bullets(list(version.changes))])
+        )
+    return [Section("Registration", blocks + (_verdicts(results) if registration.status == "amended" else []))]
+
+
+def _what_it_proves(registration: Registration) -> list[str]:
+    out = [
+        "The digest fixes the plan and the frozen values. If it was published, compare it with the public copy.",
+        "The local clock and the commit prove nothing about when: the authors can set both.",
+        "“Absent” means that the study's files held no outcome. It cannot show that nobody had seen one elsewhere.",
+    ]
+    if any(version.signed for version in registration.versions):
+        out.append(
+            "A signature shows whose key approved an entry, and not when. It counts only once prespec verify has "
+            "checked it against signers whom the reader trusts."
+        )
+    if any(version.timestamped for version in registration.versions):
+        out.append(
+            "A timestamp shows that an entry existed by some time, and not that the outcomes did not, or that no other "
+            "plan was stamped too. prespec verify gives that time, once it has checked it against the reader's roots."
+        )
+    return out
+
+
+def _verdicts(results: Results) -> list[Block]:
+    if (before := results.registration.as_registered) is None:
+        text = "The verdicts as registered cannot be shown: the registered data are not at hand, or that plan does not run."
+        return [Paragraph(text, "warning")]
+    rows = [
+        [
+            name,
+            *(
+                f"{side[name].verdict} ({side[name].claim.statement.text.partition(': ')[2]})"
+                if name in side
+                else "not made"
+                for side in (before, results.claims)
+            ),
+        ]
+        for name in before | results.claims
+    ]
+    caption = "The first plan on the first values that the lock recorded, beside the study as it now is."
+    return [table(caption, [("Claim", "c"), ("As registered", "t"), ("As amended", "t")], rows)] if rows else []
+
+
+def claim_note(registration: Registration, name: str, verdict: str) -> str:
+    if name in registration.later_claims:
+        return f" {EXPLORATORY}"
+    before = (registration.as_registered or {}).get(name)
+    return f" As registered, it was {before.verdict}." if before and before.verdict != verdict else ""
