@@ -19,6 +19,8 @@ DESIGNS = [
     "clusters",
     "raters",
     "poor model",
+    "three values",
+    "whole clusters",
 ]
 FLAG = Variable(np.array([[0.0], [1.0]]))
 
@@ -65,6 +67,15 @@ def draw(rng: np.random.Generator, design: str, labels: int, rows: int = 4000) -
     elif design == "scores":
         truth = rng.exponential(size=rows) + x
         columns = [x, 0.6 * truth + 0.5 * rng.normal(size=rows) + 1, 0.7 * truth + rng.normal(size=rows)]
+    elif design == "three values":
+        machine = rng.choice(3, rows, p=[0.6, 0.3, 0.1]).astype(float)
+        truth = np.where((machine == 0) & (rng.random(rows) < 0.03), 2.0, machine)
+        columns, label, answer = [machine], 0, 0.5 + 2 * 0.6 * 0.03
+    elif design == "whole clusters":
+        cluster, machine = np.arange(rows) // 5, (rng.random(rows) < share).astype(float)
+        truth = np.where((rng.random(rows // 5) < 0.06)[cluster], 1.0, machine)
+        drawn, options = (rng.random(rows // 5) < labels / rows)[cluster], {"cluster": cluster}
+        columns, label, answer = [machine], 0, share + 0.06 * (1 - share)
     elif design == "raters":
         ratings = truth + 0.3 * rng.normal(size=(3, rows))
         truth, options = ratings.mean(axis=0), {"rater_noise": ratings.var(axis=0, ddof=1)[drawn] / 3}

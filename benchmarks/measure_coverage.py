@@ -16,19 +16,22 @@ import numpy as np
 from corpora import DESIGNS, corpus_of, draw
 from harness import Targets, fresh_seed
 from prespec_runtime.measure.equation import Unsolvable
-from prespec_runtime.measure.estimator import measure
+from prespec_runtime.measure.estimator import degrees_of_freedom, measure
 
 LABELS, RUNS = (50, 100, 300), 2000
 
 
 def scored(corpus, answer) -> tuple[bool, float, float]:
     """Whether the interval covers, its width, and that of the human labels alone. NaN where the run is refused."""
+    if degrees_of_freedom(corpus) < 1:
+        return np.nan, np.nan, np.nan
     try:
         found = measure(corpus, 0.05)
     except Unsolvable:
         return np.nan, np.nan, np.nan
     ours, alone = found.interval, found.beside(lambda: found.equation.tuned(0.0), 0.05)
-    return ours.lower <= answer <= ours.upper, ours.upper - ours.lower, alone.upper - alone.lower if alone else np.nan
+    width_alone = alone.upper - alone.lower if alone and alone.upper > alone.lower else np.nan
+    return ours.lower <= answer <= ours.upper, ours.upper - ours.lower, width_alone
 
 
 def simulated(job: tuple[str, int, int]) -> np.ndarray:

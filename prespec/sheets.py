@@ -27,7 +27,9 @@ def as_workbook(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
 
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
-    """CSV has no types, so a cell that could start a formula gets an apostrophe in front."""
+    """CSV has no types, so a cell that could start a formula gets an apostrophe in front. A negative number cannot."""
     out = io.StringIO()
-    csv.writer(out).writerows([re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", text) for text in row] for row in (header, *rows))
+    csv.writer(out).writerows(
+        [re.sub(r"^(?!-[0-9.]+\Z)(?=\s*[=+\-@]|[\t\r])", "'", text) for text in row] for row in (header, *rows)
+    )
     return out.getvalue().encode("utf-8-sig")

@@ -55,10 +55,11 @@ def method(finding: MeasureFinding) -> str:
         f"Model labels on {counted(finding.rows, 'row')} were corrected with {counted(finding.labels, 'human label')}, each "
         f"weighted by the inverse of its probability. The model got the weight {numbers.plain(finding.tuning, 2)}, "
         "which minimises the estimated variance. Any weight is valid, whatever the model's errors. The variance "
-        "leaves out one audited row or cluster at a time and, for a label of 0 or 1, allows for one unseen error in each "
-        "predicted class; for scores or a rare class, for one more extreme row. "
+        "leaves out one audited row or cluster at a time, and allows for errors of the model that a small audit can miss. "
         f"The interval uses Student's t with {finding.df:,} degrees of freedom."
-    ) + " Each end was then moved by a bound on what the declared drift could do." * (finding.drift is not None)
+    ) + " Each end was then moved by a bound on what the declared drift could do, and by that bound's own error." * (
+        finding.drift is not None
+    )
 
 
 def checks(finding: MeasureFinding) -> list[str]:
@@ -172,7 +173,11 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
     columns = [("Plan", "t"), (f"Every ({plan.period}s)", "n"), ("Labels", "n"), (f"Cost a {plan.period}", "n")]
     out: list[Block] = [
         Paragraph(plan_sentence(plan)),
-        table("Each date's interval holds by itself, not all together.", columns, rows),
+        table(
+            "The expected half-width meets the target at the end of each cycle. Each date's interval holds by itself.",
+            columns,
+            rows,
+        ),
     ]
     if len(plan.cost_by_target) > 1:
         curves = [Curve("The cheapest plan", plan.cost_by_target)]
@@ -191,7 +196,7 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
 
 def _monitor(monitor: Monitor) -> str:
     if monitor.limit is None:
-        return f"It has not started: its baseline needs the first {counted(monitor.baseline, 'label')}."
+        return f"It has not started: its baseline needs the first {counted(monitor.baseline, 'label')}, at most one from a cluster."
     outcome = (
         f"The alarm went off at {monitor.alarm_at}."
         if monitor.alarm

@@ -40,19 +40,21 @@ def test_the_default_is_its_definition(design):
     matrix = terms[:, :, :-1].sum(axis=0)
     theta = np.linalg.solve(matrix, terms[:, :, -1].sum(axis=0))
     groups, variance = np.arange(400) if corpus.cluster is None else corpus.cluster, 0
+    largest = 0
     for group in np.unique(groups):
         own = terms[groups == group].sum(axis=0)
-        variance += (
-            np.linalg.solve(matrix - own[:, :-1] * drawn[groups == group].any(), own[:, -1] - own[:, :-1] @ theta)[-1]
-            ** 2
-        )
+        step = np.linalg.solve(matrix - own[:, :-1] * drawn[groups == group].any(), own[:, -1] - own[:, :-1] @ theta)[
+            -1
+        ]
+        variance, largest = variance + step**2, max(largest, step**2 * drawn[groups == group].any())
+    variance += largest * (design in ("regressor", "control"))
 
     def influence(rows):
         return nu * (rows[:, :-1] @ np.linalg.inv(matrix)[-1]) * (rows[:, -1] - rows[:, :-1] @ theta)
 
     unseen = (1 - chance) / chance**2 * (influence(flipped) - found.tuning * influence(machine)) ** 2
     variance += sum(
-        np.average(unseen[rows], weights=chance[rows])
+        np.average(unseen[rows], weights=chance[rows]) * ((rows & drawn).sum() / len(set(groups[rows & drawn]))) ** 2
         for rows in (corpus.columns[corpus.label] == value for value in (0, 1))
     )
     assert (found.interval.estimate, found.interval.se) == pytest.approx((theta[-1], math.sqrt(variance)), rel=1e-9)

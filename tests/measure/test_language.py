@@ -82,9 +82,9 @@ def test_drift_widens_the_interval_and_leads_to_a_plan(tmp_path):
     )
     found = measure(tmp_path, *lines, controls="x, k", drift="tv 0.001 per month after 3")
     drift, plan = found["drift"], found["audit_plan"]
-    assert (found["lower"], found["upper"]) == pytest.approx(
-        (found["at_audit"]["lower"] + drift["lower"], found["at_audit"]["upper"] + drift["upper"])
-    )
+    for end, side in (("lower", -1), ("upper", 1)):
+        for_the_bound_s_error = side * (found[end] - found["at_audit"][end] - drift[end])
+        assert 0 < for_the_bound_s_error < 0.1 * side * drift[end]
     assert drift["epsilon"] == 0.003 and drift["attained_upper"] <= drift["upper"] < drift["norm_bound"] / 5
     assert plan["cost_rate"] == pytest.approx((100 + 2 * plan["labels"]) / plan["every"])
     assert (

@@ -35,6 +35,13 @@ def watch(disagreement: Floats, baseline: int, alpha: float, *, added: float = 0
     return Watch(limit, float(evidence.max()), baseline + int(crossed[0]) if len(crossed) else None)
 
 
+def among_audited(epsilon: float, chance: Floats, weights: Floats) -> float:
+    """The most that moving ε of the corpus's weight adds to a mean over audited rows, which favour some rows."""
+    favour = chance / weights
+    least, most = float(favour.min()), float(favour.max())
+    return epsilon * most / max(least, float(chance.sum()) - epsilon * (most - least))
+
+
 def upper_limit(mean: float, count: int, alpha: float) -> float:
     """For the true mean of values in [0, 1], by Chernoff's bound."""
     low, high = mean, 1.0

@@ -17,12 +17,14 @@ from prespec_runtime.claims import decide
 from prespec_runtime.distributions import normal_above
 from prespec_runtime.estimability import not_estimable, sweep
 from prespec_runtime.job import Answer, Job, in_part
+from prespec_runtime.lots import fingerprints, lots
 from prespec_runtime.measure import alarm, drift, estimator, refresh
 from prespec_runtime.measure.ageing import ageing
+from prespec_runtime.measure.allowance import allowance
 from prespec_runtime.measure.corpus import Corpus
 from prespec_runtime.measure.equation import Unsolvable
 from prespec_runtime.measure.inputs import Inputs, needs
-from prespec_runtime.measure.law import Law, Variable
+from prespec_runtime.measure.law import Variable
 from prespec_runtime.measure.unlabelled import greatest_slope
 from prespec_runtime.results import Agreement, ClaimResult, DriftBound, Interval, Leakage, MeasureFinding, Monitor
 from prespec_runtime.tables.table import EPOCH
@@ -36,7 +38,7 @@ def analyse(call: Measure, job: Job) -> list[Answer]:
     inputs, answers = Inputs(call, job.selection), []
     for part in job.parts:
         with in_part(call, part):
-            found = _Measurement(call, inputs, *inputs.corpus(part.members), part.alpha).finding()
+            found = _Measurement(call, inputs, *inputs.corpus(part.members), part.alpha, job.seed).finding()
         answers.append(Answer(found, partial(_judge, call, found)))
     return answers
 
@@ -47,9 +49,17 @@ def _judge(call: Measure, found: MeasureFinding, claim: Claim) -> ClaimResult:
 
 class _Measurement:
     def __init__(
-        self, call: Measure, inputs: Inputs, corpus: Corpus, variables: list[Variable], rows: Indices, alpha: float
+        self,
+        call: Measure,
+        inputs: Inputs,
+        corpus: Corpus,
+        variables: list[Variable],
+        rows: Indices,
+        alpha: float,
+        seed: int,
     ) -> None:
         self.call, self.inputs, self.corpus, self.variables, self.alpha = call, inputs, corpus, variables, alpha
+        self.seed = seed
         self.frame, self.rows, self.size = (
             inputs.selection.frame,
             inputs.selection.rows[rows],
@@ -150,22 +160,20 @@ class _Measurement:
         return not_estimable(message, "Drop a control, or audit more rows.", reason)
 
     def _allow_for_drift(self, measured: estimator.Measured) -> None:
-        call, found, kind = self.call, self.found, self.call.drift.kind
-        if kind != "tv" and kind != "ratio":
-            return
+        call, found = self.call, self.found
         try:
-            law = Law(self.corpus)
+            allowed = allowance(call.drift, measured, self.variables, self.seed)
         except Unsolvable:
             raise self._unsolvable(None) from None
-        if kind == "ratio":
-            found.drift = drift.covariate_shift(
-                law, [at for at in range(1, len(self.corpus.columns)) if at != self.corpus.label + 1], self.size
-            )
-        else:
-            bounds = drift.TotalVariation(law, self.variables)
-            found.drift = bounds.bound(self.size)
-            if call.drift.rate:
-                self._plan(measured, bounds, float(Fraction(call.drift.rate)), str(call.drift.period))
+        if allowed is None:
+            return
+        found.drift, found.lower, found.upper = (
+            allowed.bound,
+            found.lower - allowed.errors[0],
+            found.upper + allowed.errors[1],
+        )
+        if call.drift.rate and allowed.by_epsilon:
+            self._plan(measured, allowed.by_epsilon, float(Fraction(call.drift.rate)), str(call.drift.period))
         found.lower, found.upper = found.lower + found.drift.lower, found.upper + found.drift.upper
         if math.isinf(found.upper):
             found.warnings.append(
@@ -195,6 +203,7 @@ class _Measurement:
                 *measured.label_variances(),
                 len(self.rows),
                 bounds.by_sorting,
+                measured.expected_half_width(self.alpha),
             )
             found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], bounds.by_norms)
 
@@ -217,7 +226,10 @@ class _Measurement:
         return float(support.ends[1]) - float(support.ends[0]) if support and support.ends else None
 
     def _on_audit(self, column: str) -> np.ndarray:
-        return self.frame.value(Column(column)).data[self.rows[self.corpus.audited]]
+        value, rows = self.frame.value(Column(column)), self.rows[self.corpus.audited]
+        remedy = "Fill it in. To drop an audited row for it would bias the estimate."
+        self.frame.require(~value.absent[rows], rows, [Column(column)], f"this audited row has no `{column}`", remedy)
+        return value.data[rows]
 
     def _look_for_leakage(self, cutoff: str, column: str) -> None:
         early = int((self._on_audit(column) <= (datetime.date.fromisoformat(cutoff) - EPOCH).days).sum())
@@ -230,10 +242,13 @@ class _Measurement:
 
     def _monitor(self, column: str, baseline: int) -> None:
         corpus, found, kind = self.corpus, self.found, self.call.drift.kind
-        if found.labels <= baseline:
+        names = self.frame.base.row_names(self.rows[corpus.audited])
+        order = np.lexsort([lots(fingerprints(names), self.seed, 2), self._on_audit(column)])
+        if corpus.cluster is not None:  # The bets need independent labels.
+            order = order[np.sort(np.unique(corpus.cluster[corpus.audited][order], return_index=True)[1])]
+        if len(order) <= baseline:
             found.monitor = Monitor(baseline, 0, None, None, 2 / self.alpha, False, None)
             return
-        order = np.argsort(self._on_audit(column), kind="stable")
         gaps = np.minimum(
             np.abs(corpus.human - corpus.columns[corpus.label][corpus.audited]) / (self._label_range() or 1), 1
         )
@@ -241,7 +256,7 @@ class _Measurement:
             gaps[order],
             baseline,
             self.alpha,
-            added=self.size * (kind == "tv"),
+            added=alarm.among_audited(self.size, corpus.probability, corpus.weights) * (kind == "tv"),
             factor=self.size**2 if kind == "ratio" else 1,
         )
         when = None
@@ -254,7 +269,7 @@ class _Measurement:
                 "drift allow. Audit again, and estimate from the labels after that."
             )
         found.monitor = Monitor(
-            baseline, found.labels - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
+            baseline, len(order) - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
         )
 
 

@@ -10,6 +10,7 @@ from prespec_compiler.plan import Measure
 from prespec_compiler.terms import show
 from prespec_runtime.arrays import Floats, Indices, Mask, sums_by
 from prespec_runtime.tables.evaluation import FIRST_FAULT
+from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Selection
 
 _IMPOSSIBLE = 1e-6
@@ -32,6 +33,7 @@ def labels_of(call: Measure, selection: Selection) -> Labels:
         )
         given.append(~value.absent[rows])
     has_label = np.logical_or.reduce(given)
+    _require_matched(call, selection.frame)
     if call.audited:
         drawn = frame.value(call.audited)
         marked, terms = ((drawn.data != 0) & ~drawn.absent)[rows], [*call.raters, call.audited]
@@ -70,6 +72,20 @@ def labels_of(call: Measure, selection: Selection) -> Labels:
     return Labels(audited, winner, None)
 
 
+def _require_matched(call: Measure, frame: Frame) -> None:
+    """A label whose key a spreadsheet has changed would be lost, and the audit no longer the one that was drawn."""
+    for name in (name for name in frame.ancestors(*call.raters) if name in frame.homes):
+        table, lookup = frame.homes[name]
+        if lookup is not None and not table.sources[name].spec.frozen:
+            lost = table.values[name].is_not_null().to_numpy().copy()
+            lost[lookup[lookup >= 0]] = False
+            if len(rows := np.flatnonzero(lost)):
+                message = f"no document has the key of {counted(len(rows), 'labelled row')}: {listing(table.row_names(rows[:8]))}"
+                raise refusal(
+                    Code.KEY, message, "Correct the key, or remove the row.", place=table.place(name, int(rows[0]))
+                )
+
+
 def declared_probabilities(call: Measure, selection: Selection) -> Floats:
     assert call.probability
     chance, message = (
@@ -87,29 +103,30 @@ def declared_probabilities(call: Measure, selection: Selection) -> Floats:
 
 def probabilities(call: Measure, selection: Selection, audited: Indices, cluster: Indices | None) -> Floats:
     place, rows = selection.frame.base.sheet.file, len(selection.rows)
-    if call.probability is None:
-        if call.sample_size and not call.sample_size - len(selection.dropped) <= len(audited) <= call.sample_size:
-            message = f"`audit random {call.sample_size}` cannot have produced {counted(len(audited), 'label')}"
-            raise refusal(Code.VALUE, message, "Label every row that was drawn, and no other.", place=place)
-        return np.full(rows, len(audited) / rows)
-    chance, drawn = declared_probabilities(call, selection), np.zeros(rows, bool)
+    if call.sample_size and not call.sample_size - len(selection.dropped) <= len(audited) <= call.sample_size:
+        message = f"`audit random {call.sample_size}` cannot have produced {counted(len(audited), 'label')}"
+        raise refusal(Code.VALUE, message, "Label every row that was drawn, and no other.", place=place)
+    chance = declared_probabilities(call, selection) if call.probability else np.full(rows, len(audited) / rows)
+    drawn = np.zeros(rows, bool)
     drawn[audited] = True
     message = "this row has an audit probability of 1, but no human label"
     selection.require(
-        drawn | (chance < 1), [call.probability, *call.raters], message, "Label it, or correct the probability."
+        drawn | (chance < 1),
+        [*filter(None, [call.probability]), *call.raters],
+        message,
+        "Label it, or correct the probability.",
     )
-    bands: list[Mask | slice] = [slice(None)]
+    machine = selection.numbers(call.machine)
+    bands: list[tuple[str, Mask | slice]] = [("", slice(None))]
     if chance.min() < chance.max():
         band = np.searchsorted(np.quantile(chance, np.arange(1, _BANDS) / _BANDS), chance)
-        bands += [band == at for at in np.unique(band)]
-    for members in bands:
+        for members in (band == at for at in np.unique(band)):
+            ends = f"from {chance[members].min():.3g} to {chance[members].max():.3g}"
+            bands.append((f", among the rows with a probability {ends}", members))
+    bands.append((f", among the rows whose model label is above {machine.mean():.3g}", machine > machine.mean()))
+    for among, members in bands:
         own, found = chance[members], int(drawn[members].sum())
-        if _tail(found, own, None if cluster is None else cluster[members]) < _IMPOSSIBLE:
-            among = (
-                ""
-                if isinstance(members, slice)
-                else f", among the rows with a probability from {own.min():.3g} to {own.max():.3g}"
-            )
+        if len(own) and _tail(found, own, None if cluster is None else cluster[members]) < _IMPOSSIBLE:
             raise refusal(
                 Code.VALUE,
                 f"the audit probabilities cannot have produced {counted(found, 'label')}{among}",

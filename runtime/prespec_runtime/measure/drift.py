@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from prespec_runtime.arrays import Floats, sums_by
-from prespec_runtime.measure.law import Law, Points, Variable
+from prespec_runtime.measure.law import Boxes, Law, Points, Variable
 from prespec_runtime.measure.shifts import Flow, Shifts, top
 from prespec_runtime.results import DriftBound
 
@@ -30,9 +30,7 @@ class TotalVariation:
         return max(self.sides(epsilon)) * self.law.unit
 
     def bound(self, epsilon: float) -> DriftBound:
-        law, sample = self.law, self.boxes.sample
-        added = _flow(1, epsilon, np.full(len(sample.e), epsilon), sample)
-        shifts = Shifts(1.0, [added, _flow(-1, epsilon, np.minimum(law.mass, epsilon), law.points)])
+        law, shifts = self.law, moved_mass(self.law, self.boxes, epsilon)
         radius = self._radius(epsilon) if self.boxes.are_points else math.inf
         return _bound("tv", law, shifts, self.sides(epsilon), radius, epsilon, self.by_norms(epsilon))
 
@@ -72,16 +70,26 @@ class TotalVariation:
         return limit if start > 0 else 0.0
 
 
-def covariate_shift(law: Law, covariates: list[int], gamma: float) -> DriftBound:
+def moved_mass(law: Law, boxes: Boxes, epsilon: float) -> Shifts:
+    added = _flow(1, epsilon, np.full(len(boxes.sample.e), epsilon), boxes.sample)
+    return Shifts(1.0, [added, _flow(-1, epsilon, np.minimum(law.mass, epsilon), law.points)])
+
+
+def scaled_mass(law: Law, covariates: list[int], gamma: float) -> Shifts:
     """Each value of the covariates has its mass multiplied by something in [1/Γ, Γ]."""
     cell = np.unique(law.rows[:, covariates], axis=0, return_inverse=True)[1].ravel()
     mass = sums_by(cell, law.mass)
     flow = Flow(1, 1 - 1 / gamma, mass * (gamma - 1 / gamma), law.points, cell, law.mass / mass[cell])
-    z, e = law.points
+    return Shifts(1 / gamma, [flow])
+
+
+def covariate_shift(law: Law, covariates: list[int], gamma: float) -> DriftBound:
+    shifts, (z, e) = scaled_mass(law, covariates, gamma), law.points
+    flow = shifts.flows[0]
 
     def greatest(values: Floats) -> float:
         means = flow.by_cell(values)
-        return float(mass @ means) / gamma + top(means, flow.caps, flow.total)
+        return float(law.mass @ values) / gamma + top(means, flow.caps, flow.total)
 
     def longest(vectors: Floats) -> float:
         return math.hypot(*(max(greatest(values), greatest(-values)) for values in vectors.T))
@@ -90,7 +98,7 @@ def covariate_shift(law: Law, covariates: list[int], gamma: float) -> DriftBound
     # The last normal equation, E ζ² δ[-1] = E ζe − E ζx̃ · δ[:-1], with each mean at its worst.
     spill, least = radius * longest(z[:, :-1] * z[:, -1:]), -greatest(-(z[:, -1] ** 2))
     down, up = (min(radius, (greatest(side * z[:, -1] * e) + spill) / least) for side in (-1, 1))
-    return _bound("ratio", law, Shifts(1 / gamma, [flow]), (down, up), radius)
+    return _bound("ratio", law, shifts, (down, up), radius)
 
 
 def _flow(sign: int, total: float, caps: Floats, points: Points) -> Flow:

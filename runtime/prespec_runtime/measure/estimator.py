@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from prespec_runtime.measure.corpus import Corpus
 from prespec_runtime.measure.equation import Equation, Solution, Unsolvable
 from prespec_runtime.results import Estimate
 
-_RARE, _FADES_FROM = 12, 100
+_RARE, _FADES_FROM, _FEW_VALUES = 12, 100, 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Measured:
     tuning: float
     interval: Estimate
     df: int
+    critical: float
+    largest: float
+    """The greatest squared influence of an audited row or cluster."""
 
     def beside(self, solve: Callable[[], Solution], alpha: float) -> Estimate | None:
         """Another estimator with its plain sandwich, if it has a solution."""
@@ -42,6 +46,22 @@ class Measured:
         effect = max(1.0, clustered / alone) if alone else 1.0
         return float(effect * scale @ human**2), float(effect * scale @ (human - self.tuning * machine) ** 2)
 
+    def expected_half_width(self, alpha: float) -> Callable[[int], float]:
+        """With so many labels drawn evenly, and all three parts of the variance."""
+        corpus = self.equation.corpus
+        rows, now, share = len(corpus.weights), len(corpus.human), _rarer_share(corpus)
+        whole, each = self.label_variances()
+        unseen = _unseen_disagreement(self.equation, self.solution, self.tuning, np.full(rows, 0.5)) * rows**2 / 2
+        most_df = math.inf if corpus.cluster is None else self.df
+
+        @cache
+        def half_width(labels: int) -> float:
+            small = unseen * (1 - labels / rows) + _unseen_extreme(share, labels) * self.largest * now**2
+            critical = student_above(alpha / 2, max(1, min(most_df, labels - len(corpus.columns))))
+            return critical * math.sqrt(max(0, (whole - each) / rows + each / labels) + small / labels**2)
+
+        return half_width
+
 
 def degrees_of_freedom(corpus: Corpus) -> int:
     rows = len(corpus.audited) - len(corpus.columns)
@@ -51,13 +71,15 @@ def degrees_of_freedom(corpus: Corpus) -> int:
 def measure(corpus: Corpus, alpha: float) -> Measured:
     """Raises `Unsolvable` if neither the tuned equation nor that of the human labels alone can be used."""
     equation, df = Equation(corpus), degrees_of_freedom(corpus)
+    critical = student_above(alpha / 2, df)
 
     def at(tuning: float) -> Measured:
         solution = equation.tuned(tuning)
         errors, largest = equation.jackknife(solution)
-        variance = errors + _unseen_disagreement(equation, solution, tuning) + _unseen_extreme(corpus) * largest
-        interval = Estimate.around(equation.estimate(solution), math.sqrt(variance), student_above(alpha / 2, df))
-        return Measured(equation, solution, tuning, interval, df)
+        unseen = _unseen_disagreement(equation, solution, tuning, corpus.probability)
+        variance = errors + unseen + _unseen_extreme(_rarer_share(corpus), len(corpus.human)) * largest
+        interval = Estimate.around(equation.estimate(solution), math.sqrt(variance), critical)
+        return Measured(equation, solution, tuning, interval, df, critical, largest)
 
     with suppress(Unsolvable):
         return at(best_tuning(equation))
@@ -81,28 +103,41 @@ def _on_audit(equation: Equation, solution: Solution) -> tuple[Floats, Floats]:
     return np.sum([piece.influence(*at) for piece in equation.human], axis=0), equation.on_audit.influence(*at)
 
 
-def _unseen_extreme(corpus: Corpus) -> float:
+def _rarer_share(corpus: Corpus) -> float:
+    """Of the human labels; 0 unless they are the outcome, and all 0 or 1."""
+    is_simple = corpus.is_binary and corpus.label == len(corpus.columns) - 1
+    return float(min(corpus.human.mean(), 1 - corpus.human.mean())) if is_simple else 0.0
+
+
+def _unseen_extreme(rarer_share: float, labels: int) -> float:
     """How many more rows like the most influential one to allow for.
 
-    Where labels are scores, or one class is rare, an audit that missed the extreme rows has both too small an estimate
-    of the variance and too large an error. The allowance fades as the labels grow.
+    Where labels are scores or regressors, or one class is rare, an audit that missed the extreme rows has both too small
+    an estimate of the variance and too large an error. The allowance fades as the labels grow.
     """
-    if corpus.is_binary and min(corpus.human.sum(), (1 - corpus.human).sum()) >= _RARE:
-        return 0.0
-    return min(1.0, _FADES_FROM / len(corpus.human)) ** 2
+    return 0.0 if round(rarer_share * labels) >= _RARE else min(1.0, _FADES_FROM / labels) ** 2
 
 
-def _unseen_disagreement(equation: Equation, solution: Solution, tuning: float) -> float:
-    """For a label of 0 or 1, the variance of one more audited row in each predicted class on which the model is wrong.
+def _unseen_disagreement(equation: Equation, solution: Solution, tuning: float, chance: Floats) -> float:
+    """The variance of one more audited row, or cluster, in each predicted class, whose label is at the other end.
 
-    Without it, a few labels that all agree with the model would make it look perfect.
+    Without it, a few labels that all agree with the model would make it look perfect. Scores that the model never
+    hits exactly show its error in every row, and need none.
     """
     corpus, everywhere = equation.corpus, equation.everywhere
-    if not corpus.is_binary:
+    machine, values = corpus.columns[corpus.label], np.unique(corpus.human)
+    if len(values) > _FEW_VALUES and (corpus.human == machine[corpus.audited]).mean() < 0.5:
         return 0.0
-    machine, chance = corpus.columns[corpus.label], corpus.probability
-    says_yes, at = machine > 0.5, (solution.theta, solution.direction)
-    gaps = everywhere.influence(*at, corpus.label + 1, ~says_yes - machine)
+    if corpus.is_binary or len(values) == 1:
+        values = np.array([0.0, 1.0]) if corpus.is_binary else np.append(machine, values)
+    low, high = values.min(), values.max()
+    says_yes, at = machine > (low + high) / 2, (solution.theta, solution.direction)
+    gaps = everywhere.influence(*at, corpus.label + 1, np.where(says_yes, low, high) - machine)
     gaps -= tuning * everywhere.influence(*at)
-    terms = gaps * gaps * (1 - chance) / chance
-    return sum(float(terms @ members / (chance @ members)) for members in (says_yes, ~says_yes) if members.any())
+    terms, total = gaps * gaps * (1 - chance) / chance, 0.0
+    for members in (members for members in (says_yes, ~says_yes) if members.any()):
+        audited, together = corpus.audited[members[corpus.audited]], 1.0
+        if corpus.cluster is not None and len(audited):
+            together = len(audited) / len(np.unique(corpus.cluster[audited]))
+        total += together**2 * float(terms @ members / (chance @ members))
+    return total

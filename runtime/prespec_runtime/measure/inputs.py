@@ -17,14 +17,11 @@ MAX_COLUMNS = 300
 
 
 def needs(call: Measure, frame: Frame) -> list[Need]:
-    has_label = np.logical_or.reduce([~frame.value(rater).absent for rater in call.raters])
-    on_audit = {"cutoff": call.cutoff and call.cutoff[1], "monitor": call.monitor and call.monitor[0]}
     return [
         Need("machine", call.machine),
         *(Need("estimate", term) for term in _terms(call, frame) if term != LABEL),
         *([Need("audit", call.probability)] if call.probability else []),
         *([Need("cluster", Column(call.cluster))] if call.cluster else []),
-        *(Need(role, Column(name), has_label) for role, name in on_audit.items() if name),
     ]
 
 

@@ -5,6 +5,7 @@ changes the one of interest, which is last, by δ[-1] × `unit`.
 """
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,16 @@ class Law:
     def __init__(self, corpus: Corpus) -> None:
         """Each audited row stands for 1/π rows. Raises `Unsolvable` if they do not determine the coefficients."""
         self.rows, index = np.unique(corpus.audited_rows().T, axis=0, return_inverse=True)
-        self.mass = sums_by(index.ravel(), corpus.audit_weights) / corpus.audit_weights.sum()
+        self._index = index.ravel()
+        self._weigh(corpus.audit_weights)
+
+    def reweighted(self, weights: Floats) -> "Law":
+        other = copy(self)
+        other._weigh(weights)
+        return other
+
+    def _weigh(self, weights: Floats) -> None:
+        self.mass = sums_by(self._index, weights) / weights.sum()
         self._centre = self.mass @ self.rows * (np.arange(self.rows.shape[1]) > 0)
         centred = self.rows - self._centre
         products = (centred.T * self.mass) @ centred

@@ -21,11 +21,11 @@ from prespec_runtime.estimability import not_estimable
 from prespec_runtime.executor import error_rates
 from prespec_runtime.job import Job, Part, in_part
 from prespec_runtime.measure import drift, estimator
+from prespec_runtime.measure.allowance import allowance
 from prespec_runtime.measure.analysis import analyse
 from prespec_runtime.measure.audit import Labels, declared_probabilities
 from prespec_runtime.measure.equation import Unsolvable
 from prespec_runtime.measure.inputs import Inputs, needs
-from prespec_runtime.measure.law import Law
 from prespec_runtime.measure.refresh import Refresh, audit_plan
 from prespec_runtime.planning import Outlook, Unplannable, mean_and_error
 from prespec_runtime.prospects import Prospect, Size
@@ -44,6 +44,7 @@ class _Precision(NamedTuple):
     label_variance: float
     rows: float
     drift: float | None
+    noise: Callable[[int], float] | None = None
 
 
 class _Audit(NamedTuple):
@@ -51,6 +52,7 @@ class _Audit(NamedTuple):
     drift: float
     variances: tuple[float, float]
     bounds: drift.TotalVariation | None
+    expected: Callable[[int], float]
 
 
 def foresee(call: Measure, outlook: Outlook) -> dict[str | None, Prospect]:
@@ -152,7 +154,7 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
         audited = np.flatnonzero(random.random_sample(size) < inputs.probability)
         wrong = random.random_sample(len(audited)) < (outlook.number("error") or 0)
         inputs.labels = Labels(audited, np.abs(machine[audited] - wrong), None)
-        if audit := _audit(call, inputs, part):
+        if audit := _audit(call, inputs, part, job.seed):
             audits.append(audit)
     if not audits:
         with in_part(call, part):
@@ -174,27 +176,22 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
         found.notes.append(f"{failed} of {draws} made-up audits gave no estimate, for want of labels on rare rows.")
     if part.level is None:
         found.audit_plan = _guessed_plan(call, part.alpha, outlook)
-        if found.audit_plan is None and (bounds := sorted(audits, key=lambda one: one.drift)[len(audits) // 2].bounds):
-            precision = precision._replace(label_variance=label_variance)
+        typical = sorted(audits, key=lambda one: one.noise + one.drift)[len(audits) // 2]
+        if found.audit_plan is None and (bounds := typical.bounds):
+            precision = precision._replace(label_variance=label_variance, noise=typical.expected)
             constant = bounds.norm_constants[0]
             found.audit_plan = _plan(call, precision, bounds.by_sorting, constant, part.alpha, outlook)
     return found
 
 
-def _audit(call: Measure, inputs: Inputs, part: Part) -> _Audit | None:
+def _audit(call: Measure, inputs: Inputs, part: Part, seed: int) -> _Audit | None:
     """None if these labels give no estimate."""
-    size, bounds, moved = float(Fraction(call.drift.size)), None, None
     try:
         corpus, variables, _ = inputs.corpus(part.members)
         if estimator.degrees_of_freedom(corpus) < 1:
             return None
         measured = estimator.measure(corpus, part.alpha)
-        if call.drift.kind == "tv":
-            bounds = drift.TotalVariation(Law(corpus), variables)
-            moved = bounds.bound(size)
-        elif call.drift.kind == "ratio":
-            covariates = [at for at in range(1, len(corpus.columns)) if at != corpus.label + 1]
-            moved = drift.covariate_shift(Law(corpus), covariates, size)
+        allowed = allowance(call.drift, measured, variables, seed)
     except Unsolvable:
         return None
     except PrespecError as error:
@@ -202,13 +199,17 @@ def _audit(call: Measure, inputs: Inputs, part: Part) -> _Audit | None:
             raise
         return None
     noise = (measured.interval.upper - measured.interval.lower) / 2
-    return _Audit(noise, (moved.upper - moved.lower) / 2 if moved else 0.0, measured.label_variances(), bounds)
+    variances, expected = measured.label_variances(), measured.expected_half_width(part.alpha)
+    if allowed is None:
+        return _Audit(noise, 0.0, variances, None, expected)
+    moved = (allowed.bound.upper - allowed.bound.lower) / 2
+    return _Audit(noise + sum(allowed.errors) / 2, moved, variances, allowed.by_epsilon, expected)
 
 
 def _prospect(
     precision: _Precision, width: float | None, labels: float | None, alpha: float, outlook: Outlook
 ) -> Prospect:
-    corpus_variance, _, rows, moved = precision
+    corpus_variance, _, rows, moved, _ = precision
     found, needed = Prospect(), None
     if moved is not None:
         census = normal_above(alpha / 2) * math.sqrt(corpus_variance / rows)
@@ -226,7 +227,7 @@ def _prospect(
 
 
 def _refresh(precision: _Precision, moved: Callable[[float], float], alpha: float, target: float) -> Refresh:
-    return Refresh(target, normal_above(alpha / 2), 1, 0, 0, *precision[:3], moved)
+    return Refresh(target, normal_above(alpha / 2), 1, 0, 0, *precision[:3], moved, precision.noise)
 
 
 def _guessed_plan(call: Measure, alpha: float, outlook: Outlook) -> AuditPlan | None:

@@ -5,6 +5,7 @@ With n labels from N rows, t periods old, the half-width is z √((σ0² − σ1
 
 import heapq
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -28,6 +29,8 @@ class Refresh:
     """σ1²."""
     rows: float
     drift: Callable[[float], float]
+    noise: Callable[[int], float] | None = None
+    """The first term with the corrections for few labels, where an audit shows them."""
 
     @property
     def floor(self) -> float:
@@ -39,6 +42,10 @@ class Refresh:
         if left <= 0 or (room := (left / self.z) ** 2 - self.floor) <= 0:
             return math.inf
         needed = max(min(FEWEST_LABELS, self.rows), math.ceil(self.label_variance / room - 1e-9))
+        if (noise := self.noise) and needed <= self.rows:
+            needed += bisect_left(
+                range(int(needed), int(self.rows) + 1), True, key=lambda labels: noise(labels) <= left
+            )
         return needed if needed <= self.rows else math.inf
 
     def cheapest(self) -> Schedule | None:
@@ -72,7 +79,9 @@ class Refresh:
     def why_infeasible(self) -> str:
         if (drift := self.drift(self.rate)) >= self.target:
             return f"Drift in one period alone can move the estimate by {drift:.3g}, which is the whole target or more."
-        best = self.z * math.sqrt(self.corpus_variance / self.rows) + drift
+        best = drift + (
+            self.noise(int(self.rows)) if self.noise else self.z * math.sqrt(self.corpus_variance / self.rows)
+        )
         return f"Even with all {self.rows:,.0f} rows labelled in every period, the half-width would be {best:.3g}."
 
 

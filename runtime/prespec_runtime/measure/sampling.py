@@ -8,6 +8,7 @@ import polars as pl
 
 from prespec_compiler.diagnostics import Code, did_you_mean, refusal
 from prespec_compiler.plan import Measure
+from prespec_compiler.terms import Column
 from prespec_runtime.arrays import Indices
 from prespec_runtime.lots import fingerprints, lots
 from prespec_runtime.measure.audit import declared_probabilities
@@ -73,5 +74,6 @@ def raters_sheet(call: Measure, frame: Frame, rows: Indices, shown: Sequence[str
         columns.setdefault(
             name, table.sheet.read({position: pl.String})[position].gather(records).fill_null("").to_list()
         )
-    columns |= {"audited": ["1"] * len(rows)} | {name: [""] * len(rows) for name in labels if name not in columns}
+    mark = call.audited.name if isinstance(call.audited, Column) and call.audited.name not in columns else "audited"
+    columns |= {mark: ["1"] * len(rows)} | {name: [""] * len(rows) for name in labels if name not in columns}
     return RatersSheet(table.row_names(rows), list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
