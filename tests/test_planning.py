@@ -124,6 +124,30 @@ def test_what_is_lacking_is_named(tmp_path):
         foresee(tmp_path, comparison(*BOX[:2], "planning width size - 2"))
 
 
+def test_a_pilot_gives_the_design_but_not_the_outcomes(tmp_path):
+    blocks, files = comparison(*NOISY[:2], "noise gaussian se", "dependence independent"), units()
+    finding = real(tmp_path, blocks, **files)
+    spec = prespec.load(write_study(tmp_path, blocks, pilot=units(seed=5)["o"]))
+    assert spec.prospects({"o": tmp_path / "pilot.csv"}).analyses["a"].half_width == pytest.approx(finding.half_width)
+    assert spec.prospects({"o": tmp_path / "o.csv"}).analyses["a"].half_width is None
+
+
+def test_one_benchmark_does_not_count_as_several(tmp_path):
+    def shared(dependence):
+        blocks = comparison(*NOISY, "noise gaussian se", f"dependence {dependence}")
+        return foresee(tmp_path, blocks.replace('"o.csv" {\n  key id', '"o.csv" {\n  key sector'), d=units()["d"])
+
+    for dependence in ("independent", "shock 0.1", "clusters half"):
+        assert "`dependence clusters sector`" in shared(dependence).notes[0]
+    assert shared("clusters sector").half_width
+    assert shared("arbitrary").half_width
+
+
+def test_rounding_is_not_a_floor(tmp_path):
+    blocks = comparison(*NOISY[:2], "planning se 0", "noise gaussian se", "dependence independent")
+    assert foresee(tmp_path, blocks, **units()).reason is None
+
+
 def slope(frozen, *lines):
     columns = "key id", "frozen firm: category", "frozen x: number", "frozen " * frozen + "t: number", "y: number"
     fixed = "outcome y", "treatment t", "controls x", "block firm", "drift none", "learner ols", "repeats 3"
@@ -160,6 +184,12 @@ def test_the_blocks_needed_reach_the_target(tmp_path):
     assert found.status == "missed"
     widths = [real(tmp_path, blocks, d=panel(found.size.needed, seed, False)).half_width for seed in range(10)]
     assert np.mean(widths) == pytest.approx(0.3, rel=0.12)
+
+
+def test_a_target_within_the_simulation_error_is_too_close_to_call(tmp_path):
+    width = foresee(tmp_path, slope(True, *GUESSES), d=panel(30, 0, True)).half_width
+    spec = prespec.load(write_study(tmp_path, slope(True, *GUESSES, f"target half_width {width:.3f}")))
+    assert "too close to call" in " ".join(render_prospects(spec.prospects()).split())
 
 
 def test_an_effect_names_its_missing_guesses(tmp_path):
@@ -221,7 +251,7 @@ def test_the_refresh_plan_from_an_error_rate_is_near_the_real_one(tmp_path):
     assert foresee(tmp_path, blocks).audit_plan.cost_rate == pytest.approx(np.mean(costs), rel=0.1)
 
 
-@pytest.mark.parametrize("name", ["filings", "mergers"])
+@pytest.mark.parametrize("name", ["castle", "filings", "mergers"])
 def test_the_examples_guess_well(name):
     path = Path(__file__).parents[1] / "specs" / name / f"{name}.prespec"
     spec = prespec.load(path)

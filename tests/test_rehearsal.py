@@ -255,6 +255,13 @@ def test_a_pilot_that_does_not_exist_is_an_error(tmp_path):
         compared(tmp_path, 2, *NOISY, data={"later": tmp_path / "typo.csv"})
 
 
+def test_a_file_that_is_still_to_come_skips_only_its_own_analyses(tmp_path):
+    text = panel("planning slope 0", "planning sd 1")[0] + TABLES + comparison(*NOISY, name="other")
+    found = rehearsal(tmp_path, text, 2, units=FORECASTS)
+    assert list(found.analyses) == ["other"]
+    assert "`t.csv` does not exist yet" in found.skipped["it"][0].remedy
+
+
 def test_one_skipped_analysis_does_not_stop_the_others(tmp_path):
     found = rehearsal(tmp_path, TABLES + comparison(*NOISY) + comparison(*BOX, name="wide"), 2, units=FORECASTS)
     assert (list(found.analyses), list(found.skipped)) == (["it"], ["wide"])

@@ -13,7 +13,8 @@ def render_rehearsal(rehearsal: Rehearsal) -> str:
     pilots = "".join(f" {file} stands in for `{table}`." for table, file in rehearsal.pilots.items())
     opening = (
         f"A rehearsal on simulated outcomes: {counted(rehearsal.runs, 'run')}, seed {rehearsal.study.seed}. "
-        f"No real outcome was used.{pilots} Brackets give the simulation error, as 95% intervals."
+        f"Of the study's own files, only keys and frozen columns were read.{pilots}"
+        " Brackets give the simulation error, as 95% intervals."
     )
     lines = [rehearsal.study.title, "", textwrap.fill(opening, _WIDTH)]
     for name, found in rehearsal.analyses.items():

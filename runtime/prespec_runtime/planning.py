@@ -1,24 +1,30 @@
-"""Work out what a study can achieve, from its frozen columns and its `planning` values. No other column is read."""
+"""Work out what a study can achieve, from its frozen columns and its `planning` values.
+
+A rehearsal reads the study in the same way. Of the study's own files, no other column is read but the keys.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
-from prespec_compiler.diagnostics import listing
+from prespec_compiler.diagnostics import Code, listing, refusal
 from prespec_compiler.plan import Analysis, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
+from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.executor import error_rates, subgroups_of
 from prespec_runtime.job import Context, Job, Part
 from prespec_runtime.prospects import Prospect, Prospects
 from prespec_runtime.tables.evaluation import Evaluator, Value
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, select
-from prespec_runtime.tables.shelf import early_frames, read_tables
+from prespec_runtime.tables.shelf import early_frames, read_tables, used_tables
 
 _MOST = 2**50
 
@@ -49,22 +55,14 @@ class Outlook:
     @property
     def frame(self) -> Frame:
         if self._frame is None:
-            cohort = next(cohort for cohort in self.plan.cohorts if cohort.name == self.call.cohort)
-            raise Unplannable(self._why_unread(next(call for call in self.plan.tables if call.name == cohort.table)))
+            raise Unplannable(why_no_rows(self.plan, self.call))
         return self._frame
 
     def number(self, name: str) -> float | None:
-        return float(_Constants(1, ()).value(self.given[name]).data[0]) if name in self.given else None
+        return constant(self.given[name]) if name in self.given else None
 
     def unknown(self, *terms: Term | None) -> list[str]:
-        """The columns behind these terms that are not frozen or have no file yet, and those that a join looks up by."""
-        frame = self.frame
-        names = frame.ancestors(*filter(None, terms))
-        for name in names:
-            table, lookup = frame.homes.get(name, (None, None))
-            if table and lookup is not None:
-                names += [key for key in frame.ancestors(*map(Column, table.call.key)) if key not in names]
-        return [name for name in names if name in frame.absent]
+        return unknown_columns(self.frame, filter(None, terms))
 
     def require(self, guesses: dict[str, str]) -> None:
         """Each `planning` name that is needed, with what it stands for."""
@@ -73,13 +71,7 @@ class Outlook:
 
     def require_known(self, *terms: Term) -> None:
         if unknown := self.unknown(*terms):
-            frozen = [spec for name in unknown if (spec := self.frame.absent[name]).frozen]
-            for table in self.plan.tables:
-                if table.name in self.frame.call.joins and any(spec in table.columns for spec in frozen):
-                    raise Unplannable(self._why_unread(table))
-            raise Unplannable(
-                f"Only frozen columns are read. Declare {listing(unknown)} `frozen`, if known in advance."
-            )
+            raise Unplannable(why_unknown(self.plan, self.frame, unknown))
 
     def job(self, needs: Iterable[Need]) -> Job:
         frame, by = self.frame, [Need("by", Column(self.call.by))] if self.call.by else []
@@ -117,11 +109,6 @@ class Outlook:
                 fields |= {"target_met": False, "status": "cannot be met"}
         return fields
 
-    def _why_unread(self, table: ReadTable) -> str:
-        if _is_early(table):
-            return f"The file `{table.path}` does not exist yet. Supply it, or another with `--data {table.name}=PATH`."
-        return f"The table `{table.name}` has no frozen column, so it is not read. Declare its design `frozen`."
-
 
 class Kind(Protocol):
     """The module `prespec_runtime.KIND.planning`. It gives the whole cohort's prospect, under None, and each subgroup's."""
@@ -130,7 +117,7 @@ class Kind(Protocol):
 
 
 def prospects(plan: Plan, context: Context) -> Prospects:
-    frames = early_frames(plan, read_tables(_blind(plan, context), context.folder, context.files))
+    frames = blind_frames(plan, context.folder, pilot_files(plan, context))
     found = {call.name: _prospect(Outlook(call, plan, frames.get(call.cohort), context)) for call in plan.analyses}
     return Prospects("prespec-prospects/1", plan.study, found)
 
@@ -154,15 +141,93 @@ def _prospect(outlook: Outlook) -> Prospect:
     return whole
 
 
-def _blind(plan: Plan, context: Context) -> Plan:
-    """The plan with only the frozen columns, of only the files that exist. A file that was named must exist."""
-    tables = [
-        replace(table, columns=tuple(spec for spec in table.columns if spec.frozen or spec.name in table.key))
+def constant(term: Term) -> float:
+    return float(_Constants(1, ()).value(term).data[0])
+
+
+def equicorrelated(random: np.random.Generator | np.random.RandomState, groups: Indices, correlation: float) -> Floats:
+    """Standard Gaussian errors with this correlation inside a group, and none between groups."""
+    shared, own = random.standard_normal(groups.max() + 1)[groups], random.standard_normal(len(groups))
+    errors: Floats = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+    return errors
+
+
+def pilot_files(plan: Plan, context: Context) -> dict[str, Path]:
+    """The files that stand in for the study's own. Naming the study's own file does not make it a pilot."""
+    pilots = {}
+    for call in used_tables(plan):
+        if path := context.files.get(call.name):
+            if not path.is_file():
+                message = f"the pilot file for `{call.name}` does not exist"
+                raise refusal(Code.FILE, message, "Check the path.", place=str(path))
+            if not ((own := context.folder / call.path).exists() and path.samefile(own)):
+                pilots[call.name] = path.absolute()
+    return pilots
+
+
+def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path]) -> dict[str, Frame]:
+    """The cohorts whose first table exists. The study's own files give only their keys and frozen columns."""
+    readable = [
+        table if table.name in pilots else _frozen_part(table)
         for table in plan.tables
-        if _is_early(table) and (table.name in context.files or (context.folder / table.path).exists())
+        if table.name in pilots or (_is_early(plan, table) and (folder / table.path).exists())
     ]
-    return replace(plan, calls=(*tables, *plan.cohorts))
+    return early_frames(plan, read_tables(replace(plan, calls=(*readable, *plan.cohorts)), folder, pilots, early=True))
 
 
-def _is_early(table: ReadTable) -> bool:
-    return table.has_frozen or all(spec.name in table.key for spec in table.columns)
+def unknown_columns(frame: Frame, terms: Iterable[Term]) -> list[str]:
+    """Of the columns behind these terms, and those that a join looks them up by, the ones that were not read."""
+
+    def is_empty(name: str) -> bool:
+        table = frame.homes[name][0]
+        return not table.sources[name].spec.frozen and table.values[name].null_count() == table.height
+
+    names = frame.ancestors(*frame.spelt_out(terms))
+    for name in names:
+        table, lookup = frame.homes.get(name, (None, None))
+        if table and lookup is not None:
+            names += [key for key in frame.ancestors(*map(Column, table.call.key)) if key not in names]
+    return [name for name in names if name in frame.absent or (name in frame.homes and is_empty(name))]
+
+
+def outcome_joins(plan: Plan, frame: Frame, terms: Iterable[Term]) -> list[ReadTable]:
+    """The joined tables from which these terms take a column that is not frozen."""
+    names = set(frame.ancestors(*terms))
+    joined = (table for table in plan.tables if table.name in frame.call.joins)
+    return [table for table in joined if any(spec.name in names and not spec.frozen for spec in table.columns)]
+
+
+def is_shared(table: ReadTable, frame: Frame, rows: Indices, clusters: Indices) -> bool:
+    """Whether rows in different clusters will look up one row of this table."""
+    keys = pl.DataFrame({str(at): frame.series(Column(name)) for at, name in enumerate(table.key)})[rows]
+    return keys.n_unique() < keys.with_columns(cluster=pl.Series(clusters)).n_unique()
+
+
+def why_unknown(plan: Plan, frame: Frame, names: list[str]) -> str:
+    frozen = [spec for name in names if (spec := frame.absent.get(name)) and spec.frozen]
+    for table in plan.tables:
+        if table.name in frame.call.joins and any(spec in table.columns for spec in frozen):
+            return _why_unread(plan, table)
+    return f"Declare {listing(names)} `frozen`, if known in advance, or give a pilot file with `--data NAME=PATH`."
+
+
+def why_no_rows(plan: Plan, call: Analysis) -> str:
+    cohort = next(cohort for cohort in plan.cohorts if cohort.name == call.cohort)
+    return _why_unread(plan, next(table for table in plan.tables if table.name == cohort.table))
+
+
+def _why_unread(plan: Plan, table: ReadTable) -> str:
+    pilot = f"give a pilot file with `--data {table.name}=PATH`"
+    if not _is_early(plan, table):
+        return f"The table `{table.name}` has no frozen column, so it is not read. Declare its design `frozen`, or {pilot}."
+    empty = "" if table.has_frozen else ", or has no rows"
+    return f"The file `{table.path}` does not exist yet{empty}. Supply it, or {pilot}."
+
+
+def _is_early(plan: Plan, table: ReadTable) -> bool:
+    lists_rows = bool(table.key) and any(cohort.table == table.name for cohort in plan.cohorts)
+    return table.has_frozen or lists_rows or all(spec.name in table.key for spec in table.columns)
+
+
+def _frozen_part(table: ReadTable) -> ReadTable:
+    return replace(table, columns=tuple(spec for spec in table.columns if spec.frozen or spec.name in table.key))

@@ -13,14 +13,14 @@ import numpy as np
 from msgspec import structs
 
 from prespec_compiler.plan import Compare, Dependence, Noise
-from prespec_compiler.terms import number
-from prespec_runtime.compare.dependence import Clusters, Copies, Shock
+from prespec_compiler.terms import Column, number
+from prespec_runtime.compare.dependence import Clusters, Copies, Independent, Shock
 from prespec_runtime.compare.differences import differences
 from prespec_runtime.compare.evidence import Evidence
 from prespec_runtime.compare.inputs import models_of, needs, noisy_evidence
 from prespec_runtime.compare.risk import risks
 from prespec_runtime.job import Job, Part
-from prespec_runtime.planning import Outlook, Unplannable
+from prespec_runtime.planning import Outlook, Unplannable, is_shared, outcome_joins
 from prespec_runtime.prospects import Prospect, Size
 from prespec_runtime.tables.selection import Need
 
@@ -31,6 +31,8 @@ def foresee(call: Compare, outlook: Outlook) -> dict[str | None, Prospect]:
     stand_in = _stand_in(call, outlook)
     job = outlook.job([*needs(stand_in, outlook.frame), *(Need("planning", term) for term in outlook.given.values())])
     evidence = _placed(noisy_evidence(stand_in, job), outlook, job)
+    if call.noise:
+        _require_own_errors(call, evidence, outlook, job)
     if call.missing_benchmark:
         outlook.notes.append("Every unit is taken to get a benchmark. Each that does not will widen the intervals.")
     if call.restrictions:
@@ -69,6 +71,24 @@ def _stand_in(call: Compare, outlook: Outlook) -> Compare:
     )
 
 
+def _require_own_errors(call: Compare, evidence: Evidence, outlook: Outlook, job: Job) -> None:
+    """A run refuses one benchmark that stands for several units whose errors are declared to be separate."""
+    dependence, counted = evidence.dependence, evidence.weights > 0
+    rows = job.selection.rows[counted]
+    if isinstance(dependence, Clusters):
+        clusters = dependence.codes[counted]
+    elif isinstance(dependence, Independent) or (isinstance(dependence, Shock) and dependence.limit < 1):
+        clusters = rows
+    else:
+        return
+    for table in outcome_joins(outlook.plan, outlook.frame, call.box or filter(None, [call.benchmark])):
+        if not outlook.unknown(*map(Column, table.key)) and is_shared(table, outlook.frame, rows, clusters):
+            raise Unplannable(
+                f"Rows whose errors are declared to be separate share one row of `{table.name}`, which a run refuses. "
+                f"Write `dependence clusters {table.key[0]}`."
+            )
+
+
 def _placed(evidence: Evidence, outlook: Outlook, job: Job) -> Evidence:
     """With boxes of the planned width and, for a single model, answers as far from its forecasts as is expected."""
     selection, middle, width = job.selection, evidence.low, evidence.low
@@ -89,17 +109,18 @@ def _prospect(call: Compare, evidence: Evidence, part: Part, outlook: Outlook) -
     planned, grows = clusters or int(counted.sum()), kind not in (None, "arbitrary")
     width = _half_width(evidence, part.alpha, outlook.plan.study.seed)
     now, floor = width(1), width(math.inf if grows else 1)
-    floor *= floor > 1e-9 * now
-    found = Prospect(rows=len(counted), **outlook.status(now, floor))
-    if grows:
-        needed = outlook.fewest(lambda size: width(size / planned))
-        found.size = Size("cluster" if clusters else "unit", planned, needed)
     causes = {
         "the allowance for bias": (evidence.bias_high > evidence.bias_low).any(),
         "the width of the boxes": (evidence.high > evidence.low).any(),
         "the common shock": isinstance(dependence, Shock),
         "errors that may all move together": kind == "arbitrary",
     }
+    noisy = evidence.sd_low.any() or evidence.sd_high.any()
+    floor *= floor > 1e-9 * now and bool(noisy or any(causes.values()))
+    found = Prospect(rows=len(counted), **outlook.status(now, floor))
+    if grows:
+        needed = outlook.fewest(lambda size: width(size / planned))
+        found.size = Size("cluster" if clusters else "unit", planned, needed)
     if floor:
         named = " and ".join(cause for cause, holds in causes.items() if holds)
         found.reason = f"More units do not average away {named or 'what is unknown about the noise'}."

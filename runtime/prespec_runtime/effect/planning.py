@@ -17,7 +17,7 @@ from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.effect.folds import FEWEST_BLOCKS
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.job import in_part
-from prespec_runtime.planning import Outlook, mean_and_error
+from prespec_runtime.planning import Outlook, equicorrelated, mean_and_error
 from prespec_runtime.prospects import Prospect, Size
 
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_WITH_TREES, _MOST_REPEATS = 2, 40, 8, 3
@@ -40,7 +40,7 @@ def foresee(call: Effect, outlook: Outlook) -> dict[str | None, Prospect]:
     if guessed:
         wanted["treatment_sd"] = "that of the treatment, which is not frozen, after the controls"
     elif "treatment_sd" in outlook.given:
-        outlook.notes.append("The treatment is frozen, and is used in place of `planning treatment_sd`.")
+        outlook.notes.append("The treatment is known already, and is used in place of `planning treatment_sd`.")
     if len(whole.block.levels) < len(whole.rows) and call.block not in call.absorb:
         wanted["correlation"] = "that of two residuals in one block"
     outlook.require(wanted)
@@ -59,24 +59,31 @@ def foresee(call: Effect, outlook: Outlook) -> dict[str | None, Prospect]:
     return found
 
 
+def _has_few_controls(sample: Sample) -> bool:
+    """A penalty then changes the width little, and tuning it takes most of the time."""
+    apart = len(sample.environment.levels) if sample.environment and sample.drift == "arbitrary" else 1
+    columns = apart * (len(sample.numbers) + sum(len(factor.levels) for factor in sample.categories))
+    return 4 * columns <= len(sample.block.levels) and 20 * columns <= len(sample.rows)
+
+
 def _prospect(call: Effect, sample: Sample, guessed: bool, alpha: float, outlook: Outlook) -> Prospect:
     seed, folds = outlook.plan.study.seed, call.folds if isinstance(call.folds, int) else 0
     random, blocks, shared = generator(seed, 1), len(sample.block.levels), outlook.number("correlation") or 0
 
     def residuals(name: str) -> Floats:
         values = np.zeros(len(sample.outcome))
-        values[sample.rows] = math.sqrt(shared) * random.standard_normal(blocks)[sample.block.codes]
-        values[sample.rows] += math.sqrt(1 - shared) * random.standard_normal(len(sample.rows))
+        values[sample.rows] = equicorrelated(random, sample.block.codes, shared)
         return values * (outlook.number(name) or 0)
 
     trees = call.learner in ("forest", "boosting")
     most, repeats = (_MOST_WITH_TREES, 1) if trees else (_MOST_DRAWS, min(call.repeats, _MOST_REPEATS))
+    learner = "ols" if not trees and _has_few_controls(sample) else call.learner
     widths: list[float] = []
     dfs: list[float] = []
     while len(widths) < _FEWEST_DRAWS or (len(widths) < most and sum(dfs) < _ENOUGH_DF):
         treatment = residuals("treatment_sd") if guessed else sample.treatment
         outcome = (outlook.number("slope") or 0) * treatment + residuals("sd")
-        fit = CrossFit(replace(sample, treatment=treatment, outcome=outcome), call.learner, folds, repeats, seed)
+        fit = CrossFit(replace(sample, treatment=treatment, outcome=outcome), learner, folds, repeats, seed)
         slope = inference.median_of([repeat.slope for repeat in fit.repeats])
         interval = inference.default_interval(slope, alpha)
         widths.append((interval.upper - interval.lower) / 2)

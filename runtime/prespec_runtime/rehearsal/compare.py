@@ -16,8 +16,9 @@ from prespec_runtime.compare.analysis import analyse, needs
 from prespec_runtime.compare.correlation import read_correlation
 from prespec_runtime.compare.inputs import models_of
 from prespec_runtime.job import Context, Job, Part
+from prespec_runtime.planning import equicorrelated
 from prespec_runtime.rehearsal.design import Design
-from prespec_runtime.rehearsal.world import Draw, Truth, equicorrelated
+from prespec_runtime.rehearsal.world import Draw, Truth
 from prespec_runtime.results import CompareFinding
 
 _ROUNDING = 1e-12

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, listing, refusal
 from prespec_compiler.plan import Analysis, Plan
 from prespec_compiler.terms import Column, Term, show
 from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.planning import constant, is_shared, outcome_joins, unknown_columns, why_unknown
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, select
 
@@ -19,7 +19,7 @@ class Design:
     """Set by `choose_rows`."""
 
     def __init__(self, call: Analysis, plan: Plan, frame: Frame) -> None:
-        self.name, self.by, self.frame, self.tables = call.name, call.by, frame, plan.tables
+        self.name, self.by, self.frame, self.plan = call.name, call.by, frame, plan
         self.planning = {let.name: let.value for let in call.planning}
         self.notes: list[str] = []
         """How the outcomes are drawn, in words."""
@@ -43,15 +43,7 @@ class Design:
         return self.planning[name]
 
     def unknown(self, *terms: Term) -> list[str]:
-        """The columns behind these terms that are neither frozen nor in a pilot file."""
-        frame = self.frame
-
-        def is_empty(name: str) -> bool:
-            table = frame.homes[name][0]
-            return not table.sources[name].spec.frozen and table.values[name].null_count() == table.height
-
-        names = frame.ancestors(*frame.spelt_out(terms))
-        return [name for name in names if name in frame.absent or (name in frame.homes and is_empty(name))]
+        return unknown_columns(self.frame, terms)
 
     def known_or_guessed(self, term: Term, name: str, meaning: str) -> Term:
         if self.unknown(term):
@@ -67,10 +59,7 @@ class Design:
     def require_known(self, role: str, *terms: Term) -> None:
         if names := self.unknown(*terms):
             message = f"`{role}` needs {listing(names)}, which a rehearsal neither reads nor simulates"
-            remedy = (
-                "Declare it `frozen` if it exists before the outcomes, or give a pilot file with `--data NAME=PATH`."
-            )
-            raise self.refusal(Code.NOT_FROZEN, message, remedy)
+            raise self.refusal(Code.NOT_FROZEN, message, why_unknown(self.plan, self.frame, names))
 
     def choose_rows(
         self, call: Analysis, needs: Callable[[Any, Frame], list[Need]], guesses: Iterable[str] = ()
@@ -89,15 +78,13 @@ class Design:
 
     def require_own_values(self, role: str, terms: Sequence[Term]) -> None:
         """Rows that will look up one value cannot be given independent ones."""
-        frame, names = self.frame, set(self.frame.ancestors(*terms))
-        for table in (table for table in self.tables if table.name in frame.call.joins):
-            if any(spec.name in names and not spec.frozen for spec in table.columns):
-                self.require_known("join", *map(Column, table.key))
-                keys = pl.DataFrame({name: frame.series(Column(name)) for name in table.key})
-                if keys[self.selection.rows].is_duplicated().any():
-                    message = f"several rows share one `{role}` from `{table.name}`, which a rehearsal cannot simulate"
-                    remedy = f"Rehearse a cohort that has one row for each {listing(table.key)}."
-                    raise self.refusal(Code.NO_VALID_METHOD, message, remedy)
+        rows = self.selection.rows
+        for table in outcome_joins(self.plan, self.frame, terms):
+            self.require_known("join", *map(Column, table.key))
+            if is_shared(table, self.frame, rows, rows):
+                message = f"several rows share one `{role}` from `{table.name}`, which a rehearsal cannot simulate"
+                remedy = f"Rehearse a cohort that has one row for each {listing(table.key)}."
+                raise self.refusal(Code.NO_VALID_METHOD, message, remedy)
 
     def scale(self, term: Term) -> Floats:
         values = self.selection.numbers(term)
@@ -106,7 +93,7 @@ class Design:
 
     def constant(self, name: str) -> float:
         """A `planning` value that is the same on every row, or 0."""
-        return float(self.selection.numbers(self.planning[name])[0]) if name in self.planning else 0.0
+        return constant(self.planning[name]) if name in self.planning else 0.0
 
     def parts(self) -> dict[str | None, Indices]:
         """The positions in the selection of the whole cohort, and of each subgroup that has a result."""

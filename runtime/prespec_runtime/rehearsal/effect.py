@@ -7,8 +7,9 @@ from prespec_compiler.plan import Effect
 from prespec_compiler.terms import Column, show
 from prespec_runtime.arrays import Floats
 from prespec_runtime.effect.analysis import needs
+from prespec_runtime.planning import equicorrelated
 from prespec_runtime.rehearsal.design import Design
-from prespec_runtime.rehearsal.world import Draw, Estimand, equicorrelated
+from prespec_runtime.rehearsal.world import Draw, Estimand
 
 
 class EffectWorld:

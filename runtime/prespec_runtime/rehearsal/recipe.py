@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import AnyAnalysis, Compare, Effect, Plan
+from prespec_runtime.planning import why_no_rows
 from prespec_runtime.rehearsal.compare import CompareWorld
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.effect import EffectWorld
@@ -29,9 +30,8 @@ class Recipe:
     def trial(self, frames: Mapping[str, Frame]) -> Trial:
         call = self.call
         if call.cohort not in frames:
-            message = f"the cohort `{call.cohort}` has no rows to rehearse on: nothing frozen lists them"
-            remedy = "Declare the design columns `frozen`, or give a pilot file with `--data NAME=PATH`."
-            raise refusal(Code.NO_ROWS, message, remedy, place=f"the analysis `{call.name}`")
+            message = f"the cohort `{call.cohort}` has no rows to rehearse on"
+            raise refusal(Code.NO_ROWS, message, why_no_rows(self.plan, call), place=f"the analysis `{call.name}`")
         design = Design(call, self.plan, frames[call.cohort])
         world: World
         if isinstance(call, Compare):

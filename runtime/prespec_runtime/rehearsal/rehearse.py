@@ -3,7 +3,7 @@
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
 from prespec_compiler.plan import Plan
 from prespec_runtime.job import Context
-from prespec_runtime.rehearsal.blind import blind_frames, pilot_files
+from prespec_runtime.planning import blind_frames, pilot_files
 from prespec_runtime.rehearsal.recipe import Recipe
 from prespec_runtime.rehearsal.record import Rehearsal
 from prespec_runtime.rehearsal.summary import summarise

@@ -8,7 +8,7 @@ from functools import lru_cache
 from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped]
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from prespec_runtime.rehearsal.blind import blind_frames
+from prespec_runtime.planning import blind_frames
 from prespec_runtime.rehearsal.recipe import Recipe
 from prespec_runtime.rehearsal.trial import Run, Trial
 

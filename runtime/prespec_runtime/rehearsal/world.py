@@ -7,7 +7,7 @@ import numpy as np
 
 from prespec_compiler.plan import Analysis, Claim
 from prespec_compiler.terms import Column
-from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.arrays import Floats
 
 
 class Truth(Protocol):
@@ -47,10 +47,3 @@ class World(Protocol):
         """What the intervals should cover, in words."""
 
     def draw(self, random: np.random.Generator) -> Draw: ...
-
-
-def equicorrelated(random: np.random.Generator, groups: Indices, correlation: float) -> Floats:
-    """Standard Gaussian errors with this correlation inside a group, and none between groups."""
-    shared, own = random.standard_normal(groups.max() + 1)[groups], random.standard_normal(len(groups))
-    errors: Floats = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
-    return errors
