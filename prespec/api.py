@@ -56,6 +56,7 @@ class Outcome:
     results: Results
     certificate: bytes
     """The content of certificate.json."""
+    added_to_lock: bool = False
 
     def html(self) -> str:
         from prespec_reports.html import render_html
@@ -109,9 +110,11 @@ class Spec:
         inputs = Inputs(self.plan, context.folder, read_tables(self.plan, context.folder, context.files))
         registry.require_data(inputs)
         results = execute(self.plan, context, self._provenance(), inputs.tables)
+        before = registry.lock
         registry.record_run(inputs)
         results = replace(results, registration=standing(registry, results.provenance))
-        return Outcome(results, Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json())
+        certificate = Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json()
+        return Outcome(results, certificate, added_to_lock=registry.lock is not before)
 
     def verify(
         self, folder: StrPath, data: Data = None, *, signers: StrPath | None = None, roots: StrPath | None = None

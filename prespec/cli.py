@@ -167,6 +167,8 @@ def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, stric
         click.echo(outcome.results.to_json(), nl=False)
     else:
         click.echo(f"{outcome.summary()}\n\nReport: {printable(str(folder / 'report.html'))}")
+    if outcome.added_to_lock:
+        click.echo("The lock now records the outcomes. Commit it: the report does not verify without it.", err=True)
     if strict and (shortfalls := outcome.shortfalls()):
         click.echo(printable(f"Fails --strict: {'; '.join(shortfalls)}."), err=True)
         click.get_current_context().exit(Exit.NOT_STRICT)

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from prespec.lock import history
-from prespec.lock.chain import broken
+from prespec.lock.chain import Lock, broken
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
 from prespec.lock.standing import standing
@@ -34,9 +34,7 @@ def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> tup
     said = [
         f"The lock's {counted(len(lock.entries), 'link')} hold, and the plan and the data are those that it records.",
         f"Compare its first digest with the published one: {lock.entries[0].digest}",
-        "It continues every lock in git's history."
-        if next(history.versions(registry.path), None)
-        else "Git has no history of the lock here, so a lock that was made again would not show.",
+        _of_the_history(registry.path, lock),
     ]
     written = stored.registration.as_registered
     if found.status == "amended" and (written is None) != (found.as_registered is None):
@@ -48,6 +46,16 @@ def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> tup
         )
         found = replace(found, as_registered=written)
     return found, said
+
+
+def _of_the_history(path: Path, lock: Lock) -> str:
+    if not next(history.versions(path), None):
+        return "Git has no history of the lock here, so a lock that was made again would not show."
+    if history.is_shallow(path.parent):
+        return "NOT CHECKED: whether the lock was made again, since this clone is shallow. Run `git fetch --unshallow`."
+    if any(entry.discarded for entry in lock.entries):
+        return "Git's history holds another lock, which an amendment says was discarded."
+    return "It continues every lock in git's history."
 
 
 def checked_evidence(registry: Registry, signers: Path | None, roots: Path | None) -> list[str]:

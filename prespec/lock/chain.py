@@ -98,12 +98,44 @@ def parse(data: bytes, path: Path) -> Lock:
             whole = (entry.plan is not None) == (entry.kind in ("lock", "amend"))
             if not (in_order and whole and entry.digest == entry.computed_digest()):
                 raise broken(path, f"entry {number} of the lock was altered, or one before it was removed")
+            if number > 1 and not _may_follow(lock.entries[: number - 1], entry):
+                raise broken(path, f"entry {number} of the lock contradicts the ones before it")
             previous = entry.digest
         for version in range(len(lock.versions)):
             lock.plan(version)
     except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise broken(path, f"the lock is damaged, or from a later release: {error}") from None
     return lock
+
+
+def _may_follow(earlier: tuple[Entry, ...], entry: Entry) -> bool:
+    """Anyone can add an entry with a right digest. So only an amendment, which the report shows, may change anything."""
+    last = earlier[-1]
+    if last.outcomes_present and not entry.outcomes_present:
+        return False
+    if entry.kind == "amend":
+        return True
+    return (
+        entry.matrices == last.matrices
+        and not entry.discarded
+        and not entry.samples.keys() & drawn_since_amended(earlier)
+        and not any(altered(then, entry.tables.get(name)) for name, then in last.tables.items())
+    )
+
+
+def drawn_since_amended(entries: tuple[Entry, ...]) -> set[str]:
+    start = max(at for at, entry in enumerate(entries) if entry.plan is not None)
+    return {name for entry in entries[start:] for name in entry.samples}
+
+
+def altered(then: Snapshot, now: Snapshot | None) -> list[str]:
+    """The columns and groups that are no longer held as they were."""
+    if now is None or now.rows != then.rows:
+        return [*then.columns, *then.groups]
+    digests = {name: column.sha256 for name, column in now.columns.items()}
+    return [name for name, column in then.columns.items() if digests.get(name) != column.sha256] + [
+        name for name, columns in then.groups.items() if now.groups.get(name) != columns
+    ]
 
 
 def read(path: Path) -> Lock | None:
@@ -116,17 +148,20 @@ def read(path: Path) -> Lock | None:
 
 
 def append(path: Path, known: Lock | None, entry: Entry, beside: Mapping[str, bytes] | None = None) -> Lock:
-    """Add the entry, provided that the lock is still the one on which it was built."""
+    """Add the entry, provided that the lock is still the one on which it was built.
+
+    The files `beside` it go first, since a command that was killed can be repeated only until the lock has changed.
+    """
     from filelock import FileLock
 
     lock = Lock("prespec-lock/1", (*(known.entries if known else ()), entry))
     text = msgspec.json.format(msgspec.json.encode(lock), indent=1) + b"\n"
-    name = hashlib.sha256(os.fsencode(path.resolve()) + os.fsencode(os.path.expanduser("~"))).hexdigest()[:24]
+    name = hashlib.sha256(os.fsencode(path.resolve()) + os.fsencode(Path.home())).hexdigest()[:24]
     try:
         with FileLock(Path(tempfile.gettempdir()) / f"prespec-{name}.busy", timeout=_PATIENCE):
             if read(path) != known:
                 raise broken(path, "another command changed the lock meanwhile", "Run this one again.")
-            write_together(path.parent, {path.name: text, **(beside or {})})
+            write_together(path.parent, {**(beside or {}), path.name: text})
     except OSError as error:
         message = f"cannot write the lock: {error.strerror or 'another command holds it'}"
         raise refusal(Code.FILE, message, "Make its folder writable, and try again.", place=str(path)) from None

@@ -11,7 +11,7 @@ from prespec_compiler.diagnostics import VerificationError
 
 def _git(folder: Path, *arguments: str) -> bytes | None:
     """Plumbing commands alone, which run nothing that a repository configures and fetch nothing."""
-    environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_LITERAL_PATHSPECS": "1"}
+    environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_LITERAL_PATHSPECS": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True, check=False)
     except OSError:
@@ -24,13 +24,25 @@ def commit(folder: Path, revision: str = "HEAD") -> str | None:
     return found.decode().strip() if found else None
 
 
+def is_shallow(folder: Path) -> bool:
+    return (_git(folder, "rev-parse", "--is-shallow-repository") or b"").strip() == b"true"
+
+
+def _located(path: Path) -> tuple[Path, str]:
+    """The nearest folder that still exists, and the way from there."""
+    folder = next((parent for parent in path.parents if parent.is_dir()), path.parent)
+    return folder, path.relative_to(folder).as_posix()
+
+
 def content(path: Path, at: str) -> bytes | None:
-    return _git(path.parent, "cat-file", "blob", f"{at}:./{path.name}")
+    folder, name = _located(path)
+    return _git(folder, "cat-file", "blob", f"{at}:./{name}")
 
 
 def versions(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each commit of the current branch that changed the file, with its content, the latest first."""
-    for at in (_git(path.parent, "rev-list", "--full-history", "HEAD", "--", path.name) or b"").decode().split():
+    folder, name = _located(path)
+    for at in (_git(folder, "rev-list", "--full-history", "HEAD", "--", name) or b"").decode().split():
         if (data := content(path, at)) is not None:
             yield at, data
 

@@ -2,21 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from prespec.lock import sketch
-from prespec.lock.chain import Print, Snapshot
-from prespec_compiler.diagnostics import counted, listing
+from prespec.lock.chain import Entry, Print, Snapshot
+from prespec_compiler.diagnostics import PrespecError, counted, listing
 from prespec_compiler.plan import Measure, Plan
 from prespec_compiler.terms import Column, Term, subterms
 from prespec_runtime.arrays import Array
 from prespec_runtime.lots import fingerprints
-from prespec_runtime.tables.shelf import early_frames, read_tables
+from prespec_runtime.tables.shelf import early_frames, read_early, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
 
 
@@ -29,16 +31,17 @@ class Inputs:
     def so_far(plan: Plan, folder: Path, files: Mapping[str, Path]) -> "Inputs":
         return Inputs(plan, folder, read_tables(plan, folder, files, early=True))
 
-    def snapshots(self, *, frozen_only: bool, blanks: bool = True) -> dict[str, Snapshot]:
-        """Without `blanks`, an unfrozen column that is still empty is left out."""
+    def snapshots(self, *, frozen_only: bool, blanks: Mapping[str, Snapshot] | None = None) -> dict[str, Snapshot]:
+        """With `blanks`, an unfrozen column that is still empty is left out, unless they hold it already."""
         out = {}
         for name, table in self.tables.items():
+            kept = table.values if blanks is None else blanks[name].columns if name in blanks else {}
             names = [
                 column
                 for column, source in sorted(table.sources.items())
-                if source.spec.frozen or (not frozen_only and (blanks or table.values[column].count()))
+                if source.spec.frozen or (not frozen_only and (column in kept or table.values[column].count()))
             ]
-            if set(names) - set(table.call.key) or (blanks and not frozen_only):
+            if set(names) - set(table.call.key) or (kept and not frozen_only):
                 frozen = {spec.name for spec in table.call.columns if spec.frozen}
                 groups = {
                     group: columns
@@ -111,7 +114,7 @@ class Inputs:
         self, tables: Mapping[str, Snapshot], matrices: Mapping[str, str], samples: Mapping[str, list[str]]
     ) -> list[str]:
         """In words. What the plan no longer declares is left to the changes of the plan."""
-        declared = {call.name for call in self.plan.tables}
+        declared = {call.name for call in used_tables(self.plan)}
         out = [f"data {name} is absent" for name in tables if name in declared and name not in self.tables]
         for name in (name for name in tables if name in self.tables):
             out += [f"data {name}: {change}" for change in self.table_changes(self.tables[name], tables[name])]
@@ -125,6 +128,16 @@ class Inputs:
             for odd, what in ((audited - drawn, "labelled but not drawn"), (drawn - audited, "drawn but not labelled")):
                 out += [f"audit of {name}: {_rows(sorted(odd))} {what}"] if odd else []
         return out
+
+    def never_locked(self, version: Entry) -> list[str]:
+        """What the entry should hold for this plan, and lacks."""
+        out = [file for file in self.plan.matrices if file not in version.matrices]
+        for name, table in self.tables.items():
+            held = {*then.columns, *then.groups} if (then := version.tables.get(name)) else set()
+            frozen = [spec.name for spec in table.call.columns if spec.frozen and table.call.has_frozen]
+            frozen += [column for group in frozen for column in table.groups.get(group, ())]
+            out += [f"data {name}: {column}" for column in frozen if column not in held]
+        return [f"{what} was never locked" for what in out]
 
     def table_changes(self, table: Table, then: Snapshot) -> Iterator[str]:
         for group in (group for group in then.groups if group in table.groups):
@@ -142,6 +155,7 @@ class Inputs:
             yield f"the key {listing(keys, '')} changed, so no value can be compared"
             return
         forecasts = _columns_in(*(let.value for call in self.plan.analyses for let in getattr(call, "forecasts", ())))
+        forecasts |= {column for group in forecasts for column in table.groups.get(group, ())}
         for name in changed:
             rows = sketch.changed_rows(then.columns[name].sketch, now[name].sketch, table.height)
             role = "forecast" if name in forecasts else "column"
@@ -149,6 +163,17 @@ class Inputs:
             yield f"{role} {name} changed{where}" + (
                 ", or rows without a key were moved" * (not rows and not table.call.key)
             )
+
+
+def holds_outcomes(plan: Plan, folder: Path, files: Mapping[str, Path]) -> bool:
+    """Reads the unfrozen columns alone, since the others may no longer be as this plan declares them."""
+    tables = {}
+    for call in (call for call in used_tables(plan) if not all(spec.frozen for spec in call.columns)):
+        columns = tuple(spec for spec in call.columns if not spec.frozen or spec.name in call.key)
+        with suppress(PrespecError):
+            if table := read_early(replace(call, columns=columns), files.get(call.name, folder / call.path)):
+                tables[call.name] = table
+    return Inputs(plan, folder, tables).outcomes_present
 
 
 def _rows(keys: list[str]) -> str:
@@ -164,4 +189,4 @@ def _marks(values: pl.Series) -> Array:
         return sketch.marks(np.frombuffer(canonical(values), "<u8"))
     text = values.fill_null("")
     levels = text.unique()
-    return sketch.marks(fingerprints(levels)).take(text.cast(pl.Enum(levels)).to_physical().to_numpy())
+    return sketch.marks(fingerprints(levels).take(text.cast(pl.Enum(levels)).to_physical().to_numpy()))

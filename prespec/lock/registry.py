@@ -27,6 +27,10 @@ class Evidence(NamedTuple):
     authority: str | None = None
 
 
+def discards(others: Mapping[str, str]) -> list[str]:
+    return [f"another lock, in commit {at[:12]}, was discarded" for at in others.values()]
+
+
 @dataclass
 class Registry:
     """One study's lock, which is None while the study is not registered."""
@@ -61,7 +65,7 @@ class Registry:
 
     def require_data(self, inputs: "Inputs") -> None:
         if self.lock:
-            self._refuse(self.data_changes(inputs))
+            self._refuse(self.data_changes(inputs) or inputs.never_locked(self.lock.versions[-1]))
 
     def data_changes(self, inputs: "Inputs") -> list[str]:
         lock = self.required()
@@ -97,10 +101,15 @@ class Registry:
                 Code.VALUE, "an amendment needs a reason, in plain text", "Say why the study changed.", place="--reason"
             )
         others = history.other_locks(self.path, lock)
-        changes = [f"another lock, in commit {at[:12]}, was discarded" for at in others.values()]
-        if not (changes := changes + plan_changes(lock.plan(), self.plan) + self.data_changes(inputs)):
-            raise refusal(Code.VALUE, "nothing differs from the lock", "Make the change first.", place=str(self.path))
+        changes = discards(others)
+        changes += plan_changes(lock.plan(), self.plan) + inputs.changes(lock.head.tables, lock.head.matrices, {})
         has_run = any(entry.kind == "run" for entry in lock.entries)
+        drawn = lock.samples
+        audits = {name: keys for name, keys in inputs.audits(drawn).items() if keys != drawn[name]}
+        if changes and not has_run:  # The raters may still be at work, and this amendment is about something else.
+            audits = {name: keys for name, keys in audits.items() if not set(keys) < set(drawn[name])}
+        if not (changes := changes + inputs.changes({}, {}, {name: drawn[name] for name in audits})):
+            raise refusal(Code.VALUE, "nothing differs from the lock", "Make the change first.", place=str(self.path))
         entry = self._entry(
             inputs,
             evidence,
@@ -109,16 +118,15 @@ class Registry:
             changes=tuple(changes),
             discarded=tuple(others),
             plan=msgspec.to_builtins(self.plan),
-            tables=inputs.snapshots(frozen_only=not has_run, blanks=False),
-            samples={name: keys for name, keys in inputs.audits(lock.samples).items() if keys != lock.samples[name]},
+            tables=inputs.snapshots(frozen_only=not has_run, blanks=lock.head.tables),
+            samples=audits,
         )
         self.lock = chain.append(self.path, lock, entry)
 
     def record_sample(self, inputs: "Inputs", analysis: str, keys: list[str]) -> None:
         if self.lock is None or self.lock.samples.get(analysis) == sorted(keys):
             return
-        since = self.lock.entries[self.lock.entries.index(self.lock.versions[-1]) :]
-        if any(analysis in entry.samples for entry in since):
+        if analysis in chain.drawn_since_amended(self.lock.entries):
             message = f"the lock already has another sample for `{analysis}`, drawn from other rows or probabilities"
             raise broken(self.path, message, "Restore the data, or change the seed and amend.")
         entry = self._entry(
@@ -142,14 +150,13 @@ class Registry:
             self.lock = chain.append(self.path, self.lock, entry)
 
     def _entry(self, inputs: "Inputs", evidence: Evidence, **fields: Any) -> Entry:
-        """Outcomes that were once present stay so, whatever has happened to their files."""
         entry = Entry(
             digest="",
             previous=self.lock.head.digest if self.lock else None,
             clock=datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             prespec=VERSION,
             commit=history.commit(self.path.parent),
-            outcomes_present=bool(self.lock and self.lock.head.outcomes_present) or inputs.outcomes_present,
+            outcomes_present=self._outcomes_present(inputs),
             matrices=inputs.matrices,
             **fields,
         )
@@ -163,6 +170,20 @@ class Registry:
 
             entry = replace(entry, timestamp=stamp(entry.digest, evidence.authority))
         return entry
+
+    def _outcomes_present(self, inputs: "Inputs") -> bool:
+        """Once present they stay so. Naming another file, or another outcome, does not hide the earlier ones."""
+        from prespec.lock.inputs import holds_outcomes
+
+        if (self.lock and self.lock.head.outcomes_present) or inputs.outcomes_present:
+            return True
+        earlier = [self.lock.plan(number) for number in range(len(self.lock.versions))] if self.lock else []
+        return any(
+            holds_outcomes(plan, self.path.parent, files)
+            for plan in [self.plan, *(plan for plan in earlier if plan != self.plan)]
+            for files in ([self.files, {}] if self.files else [{}])
+            if (plan, files) != (self.plan, self.files)
+        )
 
     def _refuse(self, changes: list[str]) -> None:
         if changes:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prespec.lock import history
 from prespec.lock.plan_changes import plan_changes
-from prespec.lock.registry import Registry
+from prespec.lock.registry import Registry, discards
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ReadTable
@@ -21,7 +21,8 @@ def since_lock(registry: Registry) -> list[str]:
         if call.name in lock.head.tables
     )
     unread = same and not lock.head.matrices and not lock.samples
-    return plan_changes(lock.plan(), registry.plan) + ([] if unread else registry.data_changes(registry.so_far()))
+    out = discards(history.other_locks(registry.path, lock)) + plan_changes(lock.plan(), registry.plan)
+    return out + ([] if unread else registry.data_changes(registry.so_far()))
 
 
 def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:

@@ -16,8 +16,9 @@ _CHUNK = 2**15
 
 
 def marks(words: Array) -> Array:
-    """16 bits of each 64-bit word."""
-    return (scrambled(words) >> 48).astype(np.uint16)
+    """16 bits of each 64-bit word and its row. Without the row, like changes in rows 3 and 5 could pass for one in 4."""
+    rows = np.arange(len(words), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (scrambled(words + rows) >> 48).astype(np.uint16)
 
 
 def sketches(columns: list[Array], rows: int) -> list[str]:

@@ -2,12 +2,16 @@
 
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from prespec.files import write_together
 from prespec.lock import history
-from prespec.lock.chain import Lock
+from prespec.lock.chain import Entry, Lock, Snapshot, altered
 from prespec.lock.inputs import Inputs
+from prespec.lock.plan_changes import heading, plan_changes
 from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Plan, ReadTable
@@ -22,11 +26,12 @@ def standing(registry: Registry, provenance: Provenance) -> Registration:
     if (lock := registry.lock) is None:
         return Registration("unregistered", blind=False)
     first, amended = lock.plan(0), len(lock.versions) > 1
-    analyses = {call.name for call in first.analyses}
-    claims = {claim.name: (call.name, claim.statement.text) for call in first.analyses for claim in call.claims}
+    discarded = any(entry.discarded for entry in lock.entries)
+    analyses = {heading(call) for call in first.analyses}
+    claims = {claim.name: (heading(call), claim.statement.text) for call in first.analyses for claim in call.claims}
     return Registration(
         "amended" if amended else "locked",
-        blind=not any(entry.outcomes_present or entry.discarded for entry in lock.versions),
+        blind=not discarded and not any(entry.outcomes_present for entry in lock.versions),
         digest=lock.head.digest,
         versions=[
             Version(
@@ -35,21 +40,63 @@ def standing(registry: Registry, provenance: Provenance) -> Registration:
                 e.commit,
                 e.outcomes_present,
                 e.reason,
-                e.changes,
+                (*e.changes, *_unlisted(lock, number)),
                 bool(e.signature),
                 bool(e.timestamp),
             )
-            for e in lock.versions
+            for number, e in enumerate(lock.versions)
         ],
-        exploratory=[call.name for call in registry.plan.analyses if call.name not in analyses],
+        exploratory=[call.name for call in registry.plan.analyses if heading(call) not in analyses],
         later_claims=[
             claim.name
             for call in registry.plan.analyses
             for claim in call.claims
-            if claims.get(claim.name) != (call.name, claim.statement.text)
+            if claims.get(claim.name) != (heading(call), claim.statement.text)
         ],
-        as_registered=_as_registered(registry, lock, provenance) if amended else None,
+        as_registered=_as_registered(registry, lock, provenance) if amended and not discarded else None,
     )
+
+
+def _unlisted(lock: Lock, number: int) -> list[str]:
+    """What an amendment changed and does not say. Its own list is only its authors' word."""
+    if not number:
+        return []
+    entry = lock.versions[number]
+    at = lock.entries.index(entry)
+    before, drawn = lock.entries[at - 1], Lock(lock.format, lock.entries[:at]).samples
+    of_the_plan = plan_changes(lock.plan(number - 1), lock.plan(number))
+    out = [change for change in of_the_plan if change not in entry.changes]
+
+    def is_said(start: str, *phrases: str) -> bool:
+        return any(one.startswith(start) and any(part in one for part in phrases) for one in (*entry.changes, *out))
+
+    for name, then in before.tables.items():
+        if (now := entry.tables.get(name)) is None and name not in (t.name for t in used_tables(lock.plan(number))):
+            continue
+        lost = [
+            column
+            for group, columns in then.groups.items()
+            if is_said(f"data {name}", f"group {group} lost")
+            for column in columns
+            if not now or column not in now.columns
+        ]
+        out += [
+            f"data {name}: {column} is no longer locked as it was"
+            for column in altered(then, now)
+            if column not in lost
+            and not is_said(
+                f"data {name}", f" {column} ", f" {column}:", "no value can be compared", f"data {name} is absent"
+            )
+        ]
+    for file, digest in before.matrices.items():
+        if entry.matrices.get(file, digest) != digest and not is_said("the correlations", file):
+            out.append(f"the correlations in {file} changed")
+    for name, keys in entry.samples.items():
+        if drawn.get(name, keys) != keys and not is_said("audit of", f" {name}:"):
+            out.append(f"audit of {name}: the sample changed")
+    if entry.discarded and not is_said("another lock", "discarded"):
+        out.append("another lock was discarded")
+    return out
 
 
 def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:
@@ -59,9 +106,13 @@ def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> di
     with tempfile.TemporaryDirectory() as scratch:
         files: dict[str, Path] = {}
         for call in used_tables(plan):
-            paths = dict.fromkeys(filter(None, [now.get(call.name), folder / call.path]))
+            if _was_replaced(call, lock) and (folder / call.path).is_file():
+                paths, snapshots = [folder / call.path], _first_snapshots(call, lock.entries[:1])
+            else:
+                paths = list(dict.fromkeys(filter(None, [now.get(call.name), folder / call.path])))
+                snapshots = _first_snapshots(call, lock.entries)
             candidates = chain(paths, _earlier(folder / call.path, Path(scratch) / str(len(files))))
-            if not (found := next((path for path in candidates if _is_first(plan, call, path, lock)), None)):
+            if not (found := next((path for path in candidates if _is_first(plan, call, path, snapshots)), None)):
                 return None
             files[call.name] = found
         try:
@@ -74,18 +125,36 @@ def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> di
 
 def _earlier(path: Path, scratch: Path) -> Iterator[Path]:
     for _, data in history.versions(path):
-        scratch.write_bytes(data)
+        write_together(scratch.parent, {scratch.name: data})
         yield scratch
 
 
-def _is_first(plan: Plan, call: ReadTable, path: Path, lock: Lock) -> bool:
-    first_run = [entry for entry in lock.entries if entry.kind == "run"][:1]
-    snapshots = [entry.tables[call.name] for entry in (lock.entries[0], *first_run) if call.name in entry.tables]
+def _was_replaced(call: ReadTable, lock: Lock) -> bool:
+    """Whether the first run read the table from another file than the registered one."""
+    versions = sum(entry.plan is not None for entry in takewhile(lambda entry: entry.kind != "run", lock.entries))
+    return any(other.name == call.name and other.path != call.path for other in lock.plan(versions - 1).tables)
+
+
+def _first_snapshots(call: ReadTable, entries: tuple[Entry, ...]) -> list[Snapshot]:
+    """The frozen columns as they were registered, and the others as the first run found them."""
+    locked = entries[0].tables.get(call.name)
+    run = next((entry.tables.get(call.name) for entry in entries if entry.kind == "run"), None)
+    if locked and run:
+        unfrozen = [spec for spec in call.columns if not spec.frozen]
+        columns = {
+            name: column
+            for name, column in run.columns.items()
+            if name not in locked.columns and any(spec.name == name or spec.matches(name) for spec in unfrozen)
+        }
+        groups = {name: members for name, members in run.groups.items() if name not in locked.groups}
+        run = replace(run, columns=columns, groups=groups) if columns else None
+    return [snapshot for snapshot in (locked, run) if snapshot]
+
+
+def _is_first(plan: Plan, call: ReadTable, path: Path, snapshots: list[Snapshot]) -> bool:
     try:
         table = read_table(call, path)
     except PrespecError:
         return False
     inputs = Inputs(plan, path.parent, {call.name: table})
-    if call.has_frozen and all(source.spec.frozen for source in table.sources.values()):
-        snapshots = snapshots[:1]
     return not any(next(inputs.table_changes(table, snapshot), None) for snapshot in snapshots)

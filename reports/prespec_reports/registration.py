@@ -19,11 +19,15 @@ def standing(registration: Registration) -> str:
     if later:
         late = sum(version.outcomes_present for version in later)
         out += f" It has {counted(len(later), 'amendment')}, {late or 'none'} made with outcomes present."
-    if not registration.blind and not any(version.outcomes_present for version in registration.versions):
+    if _discarded(registration):
         out += " An earlier lock was discarded."
     return (
         f"{out} That rests on the authors' own machine, unless the lock's digest was published or timestamped in time."
     )
+
+
+def _discarded(registration: Registration) -> bool:
+    return any(change.startswith("another lock") for version in registration.versions for change in version.changes)
 
 
 def section(results: Results) -> list[Section]:
@@ -79,6 +83,10 @@ def _what_it_proves(registration: Registration) -> list[str]:
 
 
 def _verdicts(results: Results) -> list[Block]:
+    if _discarded(results.registration):
+        return [
+            Paragraph("The verdicts as registered cannot be shown, since an earlier lock was discarded.", "warning")
+        ]
     if (before := results.registration.as_registered) is None:
         text = "The verdicts as registered cannot be shown: the registered data are not at hand, or that plan does not run."
         return [Paragraph(text, "warning")]
@@ -94,7 +102,10 @@ def _verdicts(results: Results) -> list[Block]:
         ]
         for name in before | results.claims
     ]
-    caption = "The first plan on the first values that the lock recorded, beside the study as it now is."
+    caption = (
+        "The first plan on the first values that the lock recorded, beside the study as it now is. "
+        "An outcome that was amended away before the first run was never recorded, and is taken from its file."
+    )
     return [table(caption, [("Claim", "c"), ("As registered", "t"), ("As amended", "t")], rows)] if rows else []
 
 

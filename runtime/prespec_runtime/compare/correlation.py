@@ -35,7 +35,8 @@ def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
         if len(rows.get(key, ())) != 1:
             raise fault(f"the matrix has {len(rows.get(key, ()))} rows for `{key}`", "Give it exactly one.", Code.KEY)
     order = [rows[key][0] for key in keys]
-    matrix = np.array([table.values[key].to_numpy()[order] for key in keys]).reshape(len(keys), len(keys))
+    table.values = {name: values.gather(order) for name, values in table.values.items()}
+    matrix = np.array([table.values[key].to_numpy() for key in keys]).reshape(len(keys), len(keys))
     for bad, problem in (
         (np.isnan(matrix), "is blank"),
         (np.abs(matrix - matrix.T) > _TOLERANCE, "differs from its mirror image"),

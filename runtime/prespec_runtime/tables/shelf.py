@@ -1,5 +1,6 @@
 """All the tables of a plan, either whole or as far as they exist before the outcomes do."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path], *, early: b
 
 def read_early(call: ReadTable, path: Path) -> Table | None:
     """A file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
-    if not call.has_frozen and not (path.exists() and path.stat().st_size):
+    if not call.has_frozen and _is_empty(path):
         return None
     try:
         return read_table(call, path, early=True)
@@ -40,6 +41,14 @@ def read_early(call: ReadTable, path: Path) -> Table | None:
         if call.has_frozen or error.diagnostics[0].code != Code.NO_ROWS:
             raise
         return None
+
+
+def _is_empty(path: Path) -> bool:
+    try:
+        small = path.stat().st_size < 1024 and path.is_file()
+        return small and not path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def early_frames(plan: Plan, tables: Mapping[str, Table]) -> dict[str, Frame]:
