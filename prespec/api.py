@@ -116,6 +116,12 @@ class Spec:
         certificate = Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json()
         return Outcome(results, certificate, added_to_lock=registry.lock is not before)
 
+    def check_data(self, data: Data = None) -> list[str]:
+        """Validate the data and say how they were read. No outcome is computed or shown."""
+        from prespec_runtime.inspection import inspect_data
+
+        return inspect_data(self.plan, self._context(data))
+
     def verify(
         self, folder: StrPath, data: Data = None, *, signers: StrPath | None = None, roots: StrPath | None = None
     ) -> list[str]:
