@@ -74,6 +74,8 @@ class ReadTable(Call, frozen=True, tag="read_table"):
     spread: Spread | None
     decimal: str | None
     encoding: str
+    sheet: str | None = None
+    dates: Literal["day first", "month first"] | None = None
 
     @property
     def has_frozen(self) -> bool:

@@ -113,6 +113,8 @@ FORMS: dict[str, Form] = {
     ),
     "decimal": Form(_DATA, "decimal {mark:text}", 'The decimal mark, "." or ",", where the file leaves it in doubt.'),
     "encoding": Form(_DATA, "encoding {name:text}", 'The encoding, such as "cp1252" or "utf-16". Default UTF-8.'),
+    "sheet": Form(_DATA, "sheet {name:text}", "The sheet of a workbook, where several have the declared columns."),
+    "dates": Form(_DATA, "dates {order:text}", 'How to read 3/4/2019: "day first" or "month first".'),
     # cohort
     "let": Form(_COHORT, "let {name:name} = {expr:value}", "A derived column.", repeats=True),
     "where": Form(_COHORT, "where {condition:condition}", "A filter. A row must pass every one.", repeats=True),

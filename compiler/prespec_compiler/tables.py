@@ -37,15 +37,25 @@ def lower_table(name: str, body: Body) -> Table:
     if decimal and decimal["mark"] not in (".", ","):
         remedy = 'Write `decimal "."` or `decimal ","`.'
         body.findings.add(Code.RANGE, "this is not a decimal mark", decimal.label(argument="mark"), remedy=remedy)
+    sheet, dates = body.one("sheet"), body.one("dates")
+    if dates and dates["order"] not in ("day first", "month first"):
+        remedy = 'Write `dates "day first"` or `dates "month first"`.'
+        body.findings.add(Code.RANGE, "this is not an order for dates", dates.label(argument="order"), remedy=remedy)
+    file = literals.read_text(path, body.findings)
+    if sheet and not file.lower().endswith((".xlsx", ".xlsm")):
+        remedy = "Remove `sheet`, or name an .xlsx file."
+        body.refuse_pair("only a workbook has sheets", sheet.label(), Label(path.span), "", remedy)
     call = ReadTable(
         name=name,
         statements=body.declared(clause for clause in body.clauses if clause.declared.because),
-        path=literals.read_text(path, body.findings),
+        path=file,
         key=key,
         columns=tuple(spec for column in sorted(scope.symbols) if (spec := scope.symbols[column].spec)),
         spread=_spread(scope, body),
         decimal=decimal["mark"] if decimal else None,
         encoding=_encoding(body.one("encoding"), body),
+        sheet=sheet["name"] if sheet else None,
+        dates=dates["order"] if dates else None,
     )
     if not scope.symbols and not body.broken:
         remedy = "Declare the columns that the study uses, as in `effect, se: number`."

@@ -9,13 +9,18 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
-from prespec_runtime.tables.delimited import ENCODING_REMEDY
+from prespec_runtime.tables.sheet import ENCODING_REMEDY
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "."]
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0) | dict.fromkeys(
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0) | dict.fromkeys(
     ("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0
 )
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands for a formula that a workbook holds no value for."""
+_ERRORS = [UNCALCULATED, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+_ERROR_REMEDY = "Mend the formula, or empty the cell. Then calculate and save the workbook in a spreadsheet program."
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
+_DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y")
 _OTHER = {".": ",", ",": "."}
 _GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}([{0}][0-9]{{3}})+([{1}][0-9]+)?$"
 _IN_DOUBT = r"^[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
@@ -61,18 +66,20 @@ def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | N
     return Notation("." if "." in shown else "," if shown else default, declared=False)
 
 
-def convert(cells: Cells, notation: Notation, *, is_key: bool) -> pl.Series:
+def convert(cells: Cells, notation: Notation, *, is_key: bool, dates: str | None = None) -> pl.Series:
+    if cells.text.str.contains("#", literal=True).any():
+        cells.refuse_where(cells.text.str.strip_chars().is_in(_ERRORS), "is a spreadsheet's error", _ERROR_REMEDY)
     match cells.spec.type:
         case "category":
             return _category(cells, is_key)
         case "flag":
             text = _unless_blank(cells.text.str.strip_chars())
-            values = text.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
+            values = text.str.to_lowercase().replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
             remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty."
             cells.refuse_where(text.is_not_null() & values.is_null(), "is not a flag", remedy)
             return values
         case "date":
-            return _date(cells)
+            return _date(cells, dates)
     return _number(cells, notation)
 
 
@@ -142,17 +149,27 @@ def _number(cells: Cells, notation: Notation) -> pl.Series:
     return values
 
 
-def _date(cells: Cells) -> pl.Series:
-    text = _unless_blank(cells.text.str.strip_chars()).str.replace(r"[ T]00:00(:00(\.0+)?)?Z?$", "")
-    days = pl.Series([None] * len(text), dtype=pl.Float64)
-    for pattern in _DATES:
+def _date(cells: Cells, order: str | None) -> pl.Series:
+    text = _unless_blank(cells.text.str.strip_chars()).str.replace(r"[ T]0?0:00(:00(\.0+)?)?Z?$", "")
+    days = _parsed(text, _DATES, text.clear(len(text)).cast(pl.Float64))
+    day_first, month_first = (_parsed(text, patterns, days) for patterns in (_DAY_FIRST, _MONTH_FIRST))
+    if order is None:
+        remedy = 'Add `dates "day first"` or `dates "month first"` to the `data` block, or write year-month-day.'
+        cells.refuse_where(day_first != month_first, "could have the day or the month first", remedy)
+    days = {"day first": day_first, "month first": month_first}.get(order or "", day_first.fill_null(month_first))
+    problem = "is not a date" + (f" with the {order}" if order else "")
+    cells.refuse_where(text.is_not_null() & days.is_null(), problem, "Write it as year-month-day, as in 2019-04-03.")
+    return days
+
+
+def _parsed(text: pl.Series, patterns: tuple[str, ...], days: pl.Series) -> pl.Series:
+    """Fill the gaps in `days`."""
+    for pattern in patterns:
         if days.null_count() > text.null_count():
             parsed = text.str.to_date(pattern, strict=False)
             days = days.fill_null(
                 parsed.cast(pl.Float64).set((~parsed.dt.year().is_between(1000, 9999)).fill_null(False), None)
             )
-    remedy = "Write dates as year-month-day, as in 2019-04-03, so that day and month cannot be confused."
-    cells.refuse_where(text.is_not_null() & days.is_null(), "is not a date that can be read in only one way", remedy)
     return days
 
 

@@ -9,53 +9,35 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
-from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, listing, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Indices
-from prespec_runtime.tables.textfile import TextFile
+from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
+from prespec_runtime.tables.textfile import DataFile
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-ENCODING_REMEDY = 'Save the file as CSV in UTF-8, or name its encoding in the `data` block: `encoding "cp1252"`.'
 _HEADER_ROWS = 100
 _HEADER_BYTES = 2**20
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
+class Text(Origin, Protocol):
+    def blocks(self, skipped: int = 0) -> Iterator[bytes]: ...
+
+
 @dataclass(frozen=True)
-class Sheet:
+class DelimitedSheet(Sheet):
     """The blocks of `body` have one record for each entry of `lines`, each with a cell for every entry of `header`."""
 
-    source: TextFile
     separator: str
-    header: list[str]
-    header_line: int
     body: Callable[[], Iterable[bytes]]
-    lines: Indices
-
-    @property
-    def file(self) -> str:
-        return self.source.path.name
-
-    def position(self, name: str) -> int | None:
-        """Where the header has this name: as it is spelt or, failing that, in another letter case."""
-        if not (found := _positions(self.header, name)):
-            return None
-        if len(found) > 1:
-            raise refusal(
-                Code.HEADER,
-                f"the header has `{name}` more than once, as columns {listing([p + 1 for p in found], '')}",
-                "Give each column its own name.",
-                place=f"{self.file}, line {self.header_line}",
-            )
-        return found[0]
 
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
-        """These columns. In one that is read as numbers, a cell that is not a plain number is NaN."""
         if not types or not len(self.lines):
             return {position: pl.Series(dtype=dtype) for position, dtype in types.items()}
         numbers = {position: np.empty(len(self.lines)) for position, dtype in types.items() if dtype == pl.Float64}
@@ -84,24 +66,28 @@ class Sheet:
             for position in types
         }
 
-    def place(self, record: int, column: str) -> str:
-        return f"{self.file}, line {self.lines[record]}, column `{column}`"
-
 
 def read_sheet(path: Path, encoding: str, wanted: Sequence[ColumnSpec]) -> Sheet:
-    source = TextFile(path, encoding)
-    header = _find_header(next(source.blocks(), b"")[:_HEADER_BYTES], wanted, path.name)
+    return delimited_sheet(DataFile(path, encoding), wanted, f"{encoding.upper()} text")
+
+
+def delimited_sheet(
+    source: Text, wanted: Sequence[ColumnSpec], kind: str, separators: Iterable[str] = SEPARATORS
+) -> DelimitedSheet:
+    header = _find_header(next(source.blocks(), b"")[:_HEADER_BYTES], wanted, source.name, separators)
     body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
     rows, last = 0, b""
     for last in body():
         if (count := _regular_rows(last, header)) is None:
-            last, lines = _regularised(body(), header, path.name)
+            last, lines = _regularised(body(), header, source.name)
             body = [last].copy
             break
         rows += count
     else:
         lines = np.arange(rows) + header.line + 1
-    sheet = Sheet(source, header.separator, header.cells, header.line, body, lines)
+    reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
+    mark = "." if header.separator == "," else None
+    sheet = DelimitedSheet(source, header.cells, lines, "line", reading, mark, header.separator, body)
     _refuse_totals(sheet, last)
     return sheet
 
@@ -113,13 +99,6 @@ class _Header(NamedTuple):
     missing: list[ColumnSpec]
 
 
-def _positions(header: list[str], name: str) -> list[int]:
-    if name in header:
-        return [position for position, cell in enumerate(header) if cell == name]
-    folded = name.casefold().split()
-    return [position for position, cell in enumerate(header) if cell.casefold().split() == folded]
-
-
 def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
     """Each record with the number of lines read so far."""
     text = (line for block in blocks for line in io.StringIO(block.decode(errors="replace")))
@@ -128,41 +107,24 @@ def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterat
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _find_header(head: bytes, wanted: Sequence[ColumnSpec], file: str) -> _Header:
+def _find_header(head: bytes, wanted: Sequence[ColumnSpec], file: str, separators: Iterable[str]) -> _Header:
     candidates = []
-    for separator in SEPARATORS:
+    for separator in separators:
         for line, raw in islice(_records([head], separator, strict=False), _HEADER_ROWS):
             if any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):
-                folded = {" ".join(cell.casefold().split()) for cell in cells}
-                missing = [
-                    spec
-                    for spec in wanted
-                    if not (
-                        any(map(spec.matches, cells))
-                        if spec.pattern
-                        else " ".join(spec.name.casefold().split()) in folded
-                    )
-                ]
-                candidates.append(_Header(separator, cells, line, missing))
+                candidates.append(_Header(separator, cells, line, absent_from(cells, wanted)))
     if not candidates:
         raise refusal(Code.FILE, f"`{file}` is empty", "Give it a header line and its rows.", place=file)
     best = min(
-        candidates, key=lambda header: (len(header.missing), len(header.cells) == 1, header.line, -len(header.cells))
+        candidates,
+        key=lambda header: (len(header.missing), sum(map(bool, header.cells)) == 1, header.line, -len(header.cells)),
     )
     if not best.missing:
         return best
-    names = [spec.pattern or spec.name for spec in best.missing]
     if b"\0" in head:
         remedy = 'Save it as CSV in UTF-8. If it is text in UTF-16, add `encoding "utf-16"` to the `data` block.'
         raise refusal(Code.FILE, f"`{file}` is not text in UTF-8", remedy, place=file)
-    hints = " ".join(dict.fromkeys(filter(None, (did_you_mean(name, best.cells) for name in names[:5]))))
-    raise refusal(
-        Code.HEADER,
-        f"`{file}` has no column {listing(names, last='or')}",
-        ENCODING_REMEDY if "\ufffd" in "".join(best.cells) else hints or "Make the spec and the header agree.",
-        place=f"{file}, line {best.line}",
-        reason=f"The nearest to a header has {listing([cell[:40] for cell in best.cells], most=20)}.",
-    )
+    raise no_such_columns(best.missing, best.cells, file, f"{file}, line {best.line}")
 
 
 def _regular_rows(body: bytes, header: _Header) -> int | None:
@@ -220,7 +182,7 @@ def _ragged(file: str, line: int, cells: list[str], header: _Header) -> PrespecE
     )
 
 
-def _refuse_totals(sheet: Sheet, last: bytes) -> None:
+def _refuse_totals(sheet: DelimitedSheet, last: bytes) -> None:
     for _, cells in _records([last[last.rfind(b"\n", 0, -1) + 1 :]], sheet.separator, strict=False):
         first = next((cell.strip() for cell in cells if cell.strip()), "")
         # A word that also stands in an earlier row is a level, not a summary.

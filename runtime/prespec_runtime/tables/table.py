@@ -19,7 +19,9 @@ from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results import InputFile
 from prespec_runtime.tables import cells
-from prespec_runtime.tables.delimited import SEPARATORS, Sheet, read_sheet
+from prespec_runtime.tables.formats import read_sheet
+from prespec_runtime.tables.sheet import Sheet
+from prespec_runtime.tables.typed import Held
 
 EPOCH = datetime.date(1970, 1, 1)
 
@@ -57,7 +59,7 @@ class Table:
     def row_names(self, rows: Indices) -> list[str]:
         """Each row's key or, without one, its line."""
         if not self.call.key:
-            return [f"line {line}" for line in self.sheet.lines[rows]]
+            return [f"{self.sheet.unit} {line}" for line in self.sheet.lines[rows]]
         parts = [spelt(self.values[name].gather(rows), self.sources[name].spec.type) for name in self.call.key]
         return [", ".join(key) for key in zip(*parts, strict=True)]
 
@@ -95,10 +97,9 @@ class Table:
 
     def describe(self) -> InputFile:
         call, sheet = self.call, self.sheet
-        reading = (
-            f"{call.encoding.upper()} text, separated by {SEPARATORS[sheet.separator]}, "
-            f"header on line {sheet.header_line}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
-        )
+        reading = f"{sheet.reading}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
+        if call.dates:
+            reading += f", dates with the {call.dates}"
         if call.spread:
             reading += f", with {call.spread.value} spread by {call.spread.by}"
         return InputFile(
@@ -129,13 +130,15 @@ def spelt(values: pl.Series, kind: str) -> list[str]:
     return values.to_list() if kind == "category" else [repr(value + 0.0).removesuffix(".0") for value in values]
 
 
-def read_table(call: ReadTable, path: Path, *, early: bool = False) -> Table:
+def read_table(call: ReadTable, path: Path | Held, *, early: bool = False) -> Table:
     """If `early`, the columns that are not frozen need not be there yet."""
     wanted = [spec for spec in call.columns if spec.frozen or not early] or list(call.columns)
     if call.spread:
         wanted = [spec for spec in wanted if spec.name in call.key]
         wanted += [ColumnSpec(name, "category", False) for name in (call.spread.value, call.spread.by)]
-    sheet = read_sheet(path, call.encoding, wanted)
+    sheet = read_sheet(
+        path, wanted, encoding=call.encoding, sheet=call.sheet, decimal=call.decimal, declared=call.columns
+    )
     if not len(sheet.lines):
         raise refusal(Code.NO_ROWS, f"`{sheet.file}` has a header but no rows", "Add the rows.", place=sheet.file)
     sources, groups = _spread(call, sheet, early) if call.spread else _find(call, sheet, {}, early)
@@ -148,7 +151,7 @@ def read_table(call: ReadTable, path: Path, *, early: bool = False) -> Table:
 def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: dict[str, list[str]]) -> Table:
     """Read plain numbers straight as floats, and everything else through its text. Each bad column gives one error."""
     table = Table(call, sheet, sources, groups, cells.Notation(call.decimal, declared=True))
-    default = "." if sheet.separator == "," else None
+    default = sheet.default_mark
     numeric = {name: source for name, source in sources.items() if source.spec.type in ("number", "percent", "flag")}
     read = {}
     if (call.decimal or default) == "." and not call.spread:
@@ -168,7 +171,9 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
     faults: list[Diagnostic] = []
     for name in sorted(texts, key=lambda name: name not in call.key):
         try:
-            table.values[name] = cells.convert(texts.pop(name), table.notation, is_key=name in call.key)
+            table.values[name] = cells.convert(
+                texts.pop(name), table.notation, is_key=name in call.key, dates=call.dates
+            )
         except PrespecError as error:
             faults += error.diagnostics
     if faults:
@@ -267,7 +272,7 @@ def _sort_by_key(table: Table) -> None:
         first, second = (table.sheet.lines[table.record(key[0], at)] for at in (row, row + 1))
         raise refusal(
             Code.KEY,
-            f"duplicate key `{table.row_names(np.array([row]))[0]}`, on lines {first} and {second}",
+            f"duplicate key `{table.row_names(np.array([row]))[0]}`, on {table.sheet.unit}s {first} and {second}",
             "Remove one of the rows, or add the column that tells them apart to `key`.",
-            place=f"{table.sheet.file}, line {second}, column {listing(key)}",
+            place=f"{table.sheet.file}, {table.sheet.unit} {second}, column {listing(key)}",
         )

@@ -1,7 +1,9 @@
-"""A text file as blocks of whole lines in UTF-8, which can be read again without being kept in memory."""
+"""A data file: its digest and, for text, blocks of whole lines in UTF-8 that can be read again without being kept."""
 
+import gzip
 import hashlib
 import io
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,12 +11,15 @@ from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, refusal
 
+MAX_UNPACKED = 2**34
+_ALWAYS_UNPACKED, _MOST_PACKED = 2**28, 200
 _BLOCK = 2**22
 
 
-class TextFile:
+class DataFile:
     def __init__(self, path: Path, encoding: str) -> None:
-        self.path, self.encoding = path, encoding
+        self.path, self.name, self.encoding = path, path.name, encoding
+        self._unpacked = 0
         self._stamp: tuple[int, int] | None = None
         # Hashing needs no interpreter lock, so it goes on beside the parsing.
         pool = ThreadPoolExecutor(1)
@@ -27,8 +32,11 @@ class TextFile:
 
     def blocks(self, skipped: int = 0) -> Iterator[bytes]:
         """The lines after the first `skipped`, each ended by a line feed. Empty lines at the end are left out."""
-        with self._opened() as raw:
-            text = io.TextIOWrapper(raw, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, errors="replace")
+        with self.opened("text", zlib.error) as raw:
+            stream = self._unzipped(raw) if self.path.suffix.lower() == ".gz" else raw
+            text = io.TextIOWrapper(
+                stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, errors="replace"
+            )
             for _ in range(skipped):
                 text.readline()
             empty = 0
@@ -41,12 +49,29 @@ class TextFile:
                 else:
                     empty += len(block)
 
+    def require_unpacked_size(self, size: int) -> None:
+        if size > (limit := min(MAX_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_PACKED * self.path.stat().st_size))):
+            message = f"`{self.name}` unpacks to more than {limit // 2**20:,} MiB, the limit for a file of its size"
+            raise refusal(Code.LIMIT, message, "Save it as plain CSV.", place=str(self.path))
+
+    def _unzipped(self, raw: io.BufferedReader) -> gzip.GzipFile:
+        """Its size is counted once, before any of it is kept."""
+        stream = gzip.GzipFile(fileobj=raw)
+        if not self._unpacked:
+            while stream.read(_BLOCK):
+                self.require_unpacked_size(stream.tell())
+            self._unpacked = stream.tell()
+            stream.seek(0)
+        return stream
+
     def _hash(self) -> str:
-        with self._opened() as raw:
+        with self.opened("bytes") as raw:
             return hashlib.file_digest(raw, "sha256").hexdigest()
 
     @contextmanager
-    def _opened(self) -> Iterator[io.BufferedReader]:
+    def opened(self, kind: str, *faults: type[BaseException]) -> Iterator[io.BufferedReader]:
+        """`faults` are what the reader of this kind of file raises on a damaged one."""
+        raw, faults = None, (OSError, ValueError, EOFError, *faults)
         try:
             if self.path.exists() and not self.path.is_file():
                 raise ValueError("it is not a file")
@@ -54,7 +79,13 @@ class TextFile:
             with self.path.open("rb") as raw:
                 yield raw
             self._require_unchanged()
-        except (OSError, ValueError) as error:
+        except faults as error:
+            if raw is not None:
+                message, remedy = (
+                    f"`{self.name}` is damaged, or is not {kind}",
+                    "Save it again, in the format that its name says.",
+                )
+                raise refusal(Code.FILE, message, remedy, place=str(self.path), reason=str(error)[:200]) from None
             remedy = "Check the path, which is relative to the spec, or give the file with `--data NAME=PATH`."
             cause = getattr(error, "strerror", error)
             raise refusal(Code.FILE, f"cannot read `{self.path.name}`: {cause}", remedy, place=str(self.path)) from None

@@ -1,0 +1,51 @@
+"""Choose a reader by the file's name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.plan import ColumnSpec
+from prespec_runtime.tables.delimited import delimited_sheet
+from prespec_runtime.tables.json_lines import json_lines_sheet
+from prespec_runtime.tables.sheet import Sheet, absent_from, no_such_columns
+from prespec_runtime.tables.stata import stata_sheet
+from prespec_runtime.tables.textfile import DataFile
+from prespec_runtime.tables.typed import Held, held_sheet, parquet_sheet
+from prespec_runtime.tables.workbook import workbook_sheet
+
+_UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".rdata", ".feather", ".zip")
+
+
+def read_sheet(
+    source: Path | Held,
+    wanted: Sequence[ColumnSpec],
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    decimal: str | None = None,
+    declared: Sequence[ColumnSpec] = (),
+) -> Sheet:
+    """The `wanted` columns must be there; the other `declared` ones may be. Stored numbers are spelt with `decimal`."""
+    mark = decimal or "."
+    if isinstance(source, Held):
+        found = held_sheet(source, mark)
+    else:
+        suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+        if suffix in _UNREAD:
+            remedy = "Save it as CSV, .xlsx, Parquet, Stata or JSON Lines."
+            raise refusal(Code.FILE, f"prespec does not read {suffix} files", remedy, place=str(source))
+        file = DataFile(source, encoding)
+        match suffix:
+            case ".xlsx" | ".xlsm":
+                return workbook_sheet(file, wanted, sheet, mark)
+            case ".parquet" | ".pq":
+                found = parquet_sheet(file, mark)
+            case ".dta":
+                found = stata_sheet(file, [*declared, *wanted], mark)
+            case ".jsonl" | ".ndjson":
+                found = json_lines_sheet(file, mark)
+            case _:
+                return delimited_sheet(file, wanted, f"{encoding.upper()} text")
+    if len(found.lines) and (absent := absent_from(found.header, wanted)):
+        raise no_such_columns(absent, found.header, found.file, found.file)
+    return found

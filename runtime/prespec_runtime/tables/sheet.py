@@ -1,0 +1,79 @@
+"""A rectangle of cells with a header: what every format is read as."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import polars as pl
+
+from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
+from prespec_compiler.plan import ColumnSpec
+from prespec_runtime.arrays import Indices
+
+ENCODING_REMEDY = 'Save the file as CSV in UTF-8, or name its encoding in the `data` block: `encoding "cp1252"`.'
+
+
+class Origin(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def sha256(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Sheet(ABC):
+    """`lines` has the number of each record's line or row, whichever `unit` says."""
+
+    source: Origin
+    header: list[str]
+    lines: Indices
+    unit: str
+    reading: str
+    default_mark: str | None
+    """The decimal mark, where neither the spec nor the cells show one."""
+
+    @abstractmethod
+    def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
+        """These columns, as text or as numbers. As a number, a cell that is not plainly one is NaN."""
+
+    @property
+    def file(self) -> str:
+        return self.source.name
+
+    def position(self, name: str) -> int | None:
+        """Where the header has this name: as it is spelt or, failing that, in another letter case."""
+        found = [position for position, cell in enumerate(self.header) if cell == name] or [
+            position for position, cell in enumerate(self.header) if folded(cell) == folded(name)
+        ]
+        if len(found) > 1:
+            message = f"the header has `{name}` more than once, as columns {listing([p + 1 for p in found], '')}"
+            raise refusal(Code.HEADER, message, "Give each column its own name.", place=self.file)
+        return found[0] if found else None
+
+    def place(self, record: int, column: str) -> str:
+        return f"{self.file}, {self.unit} {self.lines[record]}, column `{column}`"
+
+
+def folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def absent_from(header: list[str], wanted: Sequence[ColumnSpec]) -> list[ColumnSpec]:
+    names = set(map(folded, header))
+    return [
+        spec for spec in wanted if not (any(map(spec.matches, header)) if spec.pattern else folded(spec.name) in names)
+    ]
+
+
+def no_such_columns(absent: list[ColumnSpec], header: list[str], file: str, place: str) -> PrespecError:
+    names = [spec.pattern or spec.name for spec in absent]
+    hints = " ".join(dict.fromkeys(filter(None, (did_you_mean(name, header) for name in names[:5]))))
+    return refusal(
+        Code.HEADER,
+        f"`{file}` has no column {listing(names, last='or')}",
+        ENCODING_REMEDY if "\ufffd" in "".join(header) else hints or "Make the spec and the header agree.",
+        place=place,
+        reason=f"The nearest to a header has {listing([cell[:40] for cell in header], most=20)}.",
+    )

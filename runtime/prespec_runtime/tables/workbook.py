@@ -1,0 +1,131 @@
+"""An Excel workbook. A worksheet is written out as delimited text, with every digit, and then read like any other."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
+from prespec_compiler.plan import ColumnSpec
+from prespec_runtime.tables.cells import UNCALCULATED
+from prespec_runtime.tables.delimited import delimited_sheet
+from prespec_runtime.tables.sheet import Sheet
+from prespec_runtime.tables.textfile import DataFile
+
+_MOST_ROWS = 2**20
+_FAULTS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    LookupError,
+    SyntaxError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+)
+
+
+@dataclass(frozen=True)
+class _Text:
+    file: DataFile
+    lines: list[bytes]
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def sha256(self) -> str:
+        return self.file.sha256
+
+    def blocks(self, skipped: int = 0) -> Iterator[bytes]:
+        return filter(None, [b"".join(self.lines[skipped:])])
+
+
+def workbook_sheet(source: DataFile, wanted: Sequence[ColumnSpec], title: str | None, mark: str) -> Sheet:
+    """Without a title, the one worksheet that has the declared columns."""
+    grids = _grids(source, title, mark)
+    found, faults = {}, []
+    for name, grid in grids.items():
+        try:
+            found[name] = _sheet(source, name, grid, wanted, mark)
+        except PrespecError as error:
+            faults.append(error)
+    fitting = len(found) + sum(error.diagnostics[0].code == Code.ROW for error in faults)
+    if fitting > 1:
+        message = f"more than one sheet of `{source.name}` could be meant"
+        remedy = f'Name one in the `data` block, as in `sheet "{next(iter(found or grids))}"`.'
+        raise refusal(Code.HEADER, message, remedy, place=source.name, reason=f"It has {listing(list(grids))}.")
+    if found:
+        return next(iter(found.values()))
+    if faults:
+        raise min(faults, key=lambda error: (error.diagnostics[0].code != Code.ROW, len(error.diagnostics[0].message)))
+    raise refusal(Code.NO_ROWS, f"`{source.name}` is empty", "Give it a header and its rows.", place=source.name)
+
+
+def _sheet(source: DataFile, title: str, grid: list[list[str]], wanted: Sequence[ColumnSpec], mark: str) -> Sheet:
+    width, out = max(2, *map(len, grid)), io.StringIO()
+    source.require_unpacked_size(width * len(grid))
+    csv.writer(out, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in grid)
+    sheet = delimited_sheet(
+        _Text(source, out.getvalue().encode(errors="replace").splitlines(keepends=True)), wanted, "", ","
+    )
+    last_lines = np.cumsum([1 + sum(cell.count("\n") for cell in row) for row in grid])
+    rows = np.searchsorted(last_lines, sheet.lines) + 1
+    return replace(sheet, lines=rows, unit="row", reading=f"Excel, the sheet “{title}”", default_mark=mark)
+
+
+def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, list[list[str]]]:
+    from openpyxl import load_workbook
+
+    with source.opened("an Excel workbook", *_FAULTS) as raw, warnings.catch_warnings(action="ignore"):
+        source.require_unpacked_size(sum(member.file_size for member in zipfile.ZipFile(raw).infolist()))
+        values, formulas = (
+            load_workbook(raw, read_only=True, data_only=only, keep_links=False) for only in (True, False)
+        )
+        titles = [sheet.title for sheet in values.worksheets]
+        if title is not None and title not in titles:
+            remedy = did_you_mean(title, titles, '"') or f"It has {listing(titles)}."
+            raise refusal(Code.HEADER, f'`{source.name}` has no sheet "{title}"', remedy, place=source.name)
+        grids = {name: _grid(values[name], formulas[name], mark) for name in ([title] if title else titles)}
+    return {name: grid for name, grid in grids.items() if any(grid)}
+
+
+def _grid(values: Any, formulas: Any, mark: str) -> list[list[str]]:
+    # The size that a file states for a sheet is often wrong.
+    values.reset_dimensions()
+    grid: list[list[str]] = []
+    unsure = set()
+    for row in values.iter_rows():
+        if len(grid) == _MOST_ROWS:
+            raise ValueError("a sheet has more rows than Excel allows")
+        grid.append([_text(cell, mark) for cell in row])
+        unsure |= {(c.row, c.column) for c in row if c.value is None and c.data_type == "n" and hasattr(c, "row")}
+    if unsure:
+        formulas.reset_dimensions()
+        for cell in (cell for row in formulas.iter_rows() for cell in row if cell.data_type == "f"):
+            if (cell.row, cell.column) in unsure:
+                grid[cell.row - 1][cell.column - 1] = UNCALCULATED
+    for texts in grid:
+        while texts and not texts[-1]:
+            texts.pop()
+    return grid
+
+
+def _text(cell: Any, mark: str) -> str:
+    value = cell.value
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else re.sub("\r\n?", "\n", str(value))
+    shape = re.sub(r'"[^"]*"|[\\_*].', "", cell.number_format or "")
+    if "%" in shape:
+        return f"{Decimal(repr(value)).scaleb(2):f}%".replace(".", mark)
+    text = repr(value).removesuffix(".0")
+    return text.zfill(len(shape)) if text.isdigit() and set(shape) == {"0"} else text.replace(".", mark)

@@ -1,0 +1,156 @@
+"""One table, in every format."""
+
+import datetime
+import io
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from writers import WRITERS, parquet, workbook
+
+import prespec
+from prespec_runtime.tables.table import read_table
+from studies import block, write_study
+
+ANALYSES = """
+compare noisy on d {
+  forecast a, b
+  benchmark y
+  noise gaussian 1
+  dependence independent
+}
+compare bounded on d {
+  forecast a, b
+  box [y - 0.1, y + 0.2]
+}
+"""
+DECLARED = "key id", "frozen a, b: number", "y, spare: number", "kind: category", "seen: flag", "day: date"
+NUMBERS = st.builds(lambda digits, places: digits / 10**places, st.integers(-(10**7), 10**7), st.integers(0, 9))
+COLUMNS = {
+    **dict.fromkeys("aby", NUMBERS),
+    "spare": st.none() | NUMBERS,
+    "kind": st.none() | st.sampled_from(["Zürich", "a, b", 'say "so"', "x;y", "007"]),
+    "seen": st.none() | st.booleans(),
+    "day": st.none() | st.dates(datetime.date(1950, 1, 1), datetime.date(2100, 1, 1)),
+}
+
+
+@st.composite
+def tables(draw):
+    rows = draw(st.integers(2, 9))
+    table = {name: draw(st.lists(cells, min_size=rows, max_size=rows)) for name, cells in COLUMNS.items()}
+    table["a"][0] = 0.25  # Shows the decimal mark.
+    return {"id": [f"{at:03}" for at in draw(st.permutations(range(rows)))], **table}
+
+
+@settings(max_examples=12)
+@given(tables())
+def test_every_format_gives_the_same_results_and_lock(tmp_path_factory, table):
+    folder, seen = tmp_path_factory.mktemp("formats"), []
+    spec = prespec.load(write_study(folder, block('data d from "plain.csv"', *DECLARED) + ANALYSES))
+    for name, write in WRITERS.items():
+        (folder / name).write_bytes(write(table))
+        if not seen:
+            spec.lock()
+        outcome = spec.run({"d": folder / name})
+        seen.append((outcome.results.analyses, outcome.results.inputs[0].values_sha256, outcome.results.registration))
+        assert seen[-1] == seen[0], name
+    assert seen[0][2].status == "locked"
+
+
+def values(folder, file, content, *lines):
+    (folder / file).write_bytes(content)
+    rest = block("measure m on d", "machine 1", "human 1", "audit random", "estimate mean of label", "drift none")
+    call = prespec.load(write_study(folder, block(f'data d from "{file}"', *lines) + rest)).plan.tables[0]
+    return {name: column.to_list() for name, column in read_table(call, folder / file).values.items()}
+
+
+def fault(*arguments):
+    with pytest.raises(prespec.PrespecError) as caught:
+        values(*arguments)
+    return str(caught.value)
+
+
+def edited(content, edit):
+    edit(book := openpyxl.load_workbook(io.BytesIO(content)))
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("name", ["table.parquet", "book.xlsx", "table.dta", "table.jsonl"])
+def test_a_declared_decimal_comma_leaves_stored_numbers_alone(tmp_path, name):
+    content = WRITERS[name]({"x": [1.234, None, 5.0], "z": ["a", "b", "c"]})
+    assert values(tmp_path, name, content, "x: number", 'decimal ","') == {"x": [1.234, None, 5]}
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith("sv")])
+def test_a_file_that_was_cut_short_is_refused(tmp_path, name):
+    content = WRITERS[name]({"x": [at / 7 for at in range(201)]})
+    assert name in fault(tmp_path, name, content[: len(content) * 2 // 3 + 1], "x: number")
+
+
+def test_single_precision_is_its_shortest_decimal(tmp_path):
+    assert values(tmp_path, "d.parquet", parquet({"x": pl.Series([0.1], dtype=pl.Float32)}), "x: number") == {
+        "x": [0.1]
+    }
+
+
+def test_stata_s_labels(tmp_path):
+    frame = pd.DataFrame(
+        {"kind": [1, 2, 3], "seen": [1, 2, 1], "score": [1, 2, 2], "x": pd.Series([0.1] * 3, dtype="float32")}
+    )
+    labels = {"kind": {1: "low", 2: "high"}, "seen": {1: "Yes", 2: "No"}, "score": {1: "poor", 2: "good"}}
+    frame.to_stata(out := io.BytesIO(), write_index=False, value_labels=labels)
+    found = values(tmp_path, "d.dta", out.getvalue(), "kind: category", "seen: flag", "score, x: number")
+    assert found == {"kind": ["low", "high", "3"], "seen": [1, 0, 1], "score": [1, 2, 2], "x": [0.1] * 3}
+
+
+def test_a_workbook_s_percentages_and_padded_ids(tmp_path):
+    def formats(book):
+        book.active["A2"].number_format, book.active["B2"].number_format = "000", "0%"
+
+    content = edited(workbook({"id": [10], "x": [0.073]}), formats)
+    assert values(tmp_path, "d.xlsx", content, "key id", "x: percent") == {"id": ["010"], "x": [7.3]}
+    assert "Declare the column as `percent`" in fault(tmp_path, "d.xlsx", content, "x: number")
+
+
+@pytest.mark.parametrize("kind", ["number", "category"])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "=1+1"])
+def test_a_formula_without_a_value_is_not_a_blank(tmp_path, cell, kind):
+    message = fault(tmp_path, "d.xlsx", workbook({"note": ["two\nlines", "b"], "x": [1, cell]}), f"x: {kind}")
+    assert "is a spreadsheet's error" in message
+    assert "d.xlsx, row 3, column `x`" in message
+
+
+def test_the_sheet_is_the_one_that_fits_or_is_named(tmp_path):
+    def add(book):
+        for title, rows in (("Notes", [["By hand"]]), ("Later", [["x", "z"], [2, 3]])):
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+
+    content = edited(workbook({"x": [1]}), add)
+    assert values(tmp_path, "d.xlsx", content, "z: number") == {"z": [3]}
+    assert values(tmp_path, "d.xlsx", content, "x: number", 'sheet "Later"') == {"x": [2]}
+    assert "more than one sheet" in fault(tmp_path, "d.xlsx", content, "x: number")
+    assert 'Did you mean "Later"?' in fault(tmp_path, "d.xlsx", content, "x: number", 'sheet "Latr"')
+    assert "only a workbook has sheets" in fault(tmp_path, "d.csv", b"x\n1\n", "x: number", 'sheet "Later"')
+
+
+def test_the_order_of_a_date_is_declared(tmp_path):
+    arguments = tmp_path, "d.csv", b"x\n3/4/1970\n", "x: date"
+    assert 'dates "day first"' in fault(*arguments)
+    assert [values(*arguments, f'dates "{order} first"')["x"] for order in ("day", "month")] == [[92], [62]]
+    assert values(tmp_path, "d.csv", b"x\n13/1/1970\n", "x: date") == {"x": [12]}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [('{"x": 1, "x": 2}', "repeats a name"), ('{"x": [1]}', "a list"), ("[1]", "not a JSON object")]
+)
+def test_bad_json_lines(tmp_path, line, cause):
+    message = fault(tmp_path, "d.jsonl", f'{{"x": 1}}\n\n{line}\n'.encode(), "x: category")
+    assert cause in message
+    assert "d.jsonl, line 3" in message
