@@ -89,7 +89,21 @@ def test_a_declared_decimal_comma_leaves_stored_numbers_alone(tmp_path, name):
 @pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith("sv")])
 def test_a_file_that_was_cut_short_is_refused(tmp_path, name):
     content = WRITERS[name]({"x": [at / 7 for at in range(201)]})
-    assert name in fault(tmp_path, name, content[: len(content) * 2 // 3 + 1], "x: number")
+    assert name in fault(tmp_path, name, content[: len(content) * 2 // 3].rstrip(b"}\n"), "x: number")
+
+
+def test_a_long_file_is_read_like_a_short_one(tmp_path):
+    head, rows = b"x,kind,seen,day\n", b"1.5, a,yes,3 Apr 2019\nNA,,,\n,b,0,2019-04-04\n"
+    lines = "x: number", "kind: category", "seen: flag", "day: date"
+    short = values(tmp_path, "d.csv", head + rows, *lines)
+    assert short == {
+        "x": [1.5, None, None],
+        "kind": ["a", None, "b"],
+        "seen": [1, None, 0],
+        "day": [17989, None, 17990],
+    }
+    assert values(tmp_path, "d.csv", head + rows * 7000, *lines) == {name: own * 7000 for name, own in short.items()}
+    assert "line 21002, column `seen`" in fault(tmp_path, "d.csv", head + rows * 7000 + b"1,a,maybe,\n", *lines)
 
 
 def test_single_precision_is_its_shortest_decimal(tmp_path):

@@ -1,12 +1,13 @@
 """Convert cells by their declared type. Numbers, flags and dates (days since 1970) all become floats; a blank is null."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import polars as pl
 
-from prespec_compiler.diagnostics import Code, counted, did_you_mean, listing, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
 from prespec_runtime.tables.sheet import ENCODING_REMEDY
@@ -21,6 +22,7 @@ _ERRORS = [UNCALCULATED, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NUL
 _ERROR_REMEDY = "Mend the formula, or empty the cell. Then calculate and save the workbook in a spreadsheet program."
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y")
+_SAMPLE = 20_000
 _OTHER = {".": ",", ",": "."}
 _GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}([{0}][0-9]{{3}})+([{1}][0-9]+)?$"
 _IN_DOUBT = r"^[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
@@ -67,6 +69,17 @@ def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | N
 
 
 def convert(cells: Cells, notation: Notation, *, is_key: bool, dates: str | None = None) -> pl.Series:
+    """Where spellings repeat, each is converted once. A fault is then looked for again, to give its row."""
+    text = cells.text
+    if len(text) > _SAMPLE and text.head(_SAMPLE).n_unique() < _SAMPLE * 0.6:
+        spellings = text.unique().drop_nulls()
+        with suppress(PrespecError):
+            values = _convert(replace(cells, text=spellings), notation, is_key, dates)
+            return values.gather(text.cast(pl.Enum(spellings)).to_physical())
+    return _convert(cells, notation, is_key, dates)
+
+
+def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) -> pl.Series:
     if cells.text.str.contains("#", literal=True).any():
         cells.refuse_where(cells.text.str.strip_chars().is_in(_ERRORS), "is a spreadsheet's error", _ERROR_REMEDY)
     match cells.spec.type:
@@ -90,6 +103,10 @@ def needs_no_text(values: pl.Series, spec: ColumnSpec) -> bool:
         return bool(((numbers == 0) | (numbers == 1)).all())
     low, high = map(float, spec.range or (f"-1e{MAX_EXPONENT}", f"1e{MAX_EXPONENT}"))
     return not len(numbers) or bool(low <= numbers.min() and numbers.max() <= high)
+
+
+def all_blank(text: pl.Series) -> bool:
+    return not _unless_blank(text.unique().str.strip_chars()).count()
 
 
 def digits(cells: Cells, notation: Notation) -> pl.Series:
@@ -175,7 +192,9 @@ def _parsed(text: pl.Series, patterns: tuple[str, ...], days: pl.Series) -> pl.S
 
 def _category(cells: Cells, is_key: bool) -> pl.Series:
     levels = cells.spec.levels
-    text = cells.text.str.strip_chars().str.normalize("NFC")
+    text = cells.text.str.strip_chars()
+    if text.str.len_bytes().sum() > text.str.len_chars().sum():
+        text = text.str.normalize("NFC")
     blanks = [""] if is_key else ["", *(word for word in ("NA", "#N/A", ".") if word not in (levels or ()))]
     text = text.set(text.is_in(blanks).fill_null(False), None)
     cells.refuse_where(text.str.contains("\ufffd", literal=True), "is not valid UTF-8", ENCODING_REMEDY)

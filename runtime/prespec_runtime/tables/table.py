@@ -154,6 +154,7 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
     default = sheet.default_mark
     numeric = {name: source for name, source in sources.items() if source.spec.type in ("number", "percent", "flag")}
     read = {}
+    gappy = {}
     if (call.decimal or default) == "." and not call.spread:
         read = sheet.read(
             {source.position: pl.Float64 if name in numeric else pl.String for name, source in sources.items()}
@@ -161,7 +162,13 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
         for name, source in numeric.items():
             if cells.needs_no_text(values := read.pop(source.position), source.spec):
                 table.values[name] = values
+            elif (filled := values.drop_nans()).len() and cells.needs_no_text(filled, source.spec):
+                gappy[name] = values
     texts = table.text([name for name in sources if name not in table.values], read)
+    for name, values in gappy.items():
+        if cells.all_blank(texts[name].text.filter(values.is_nan())):
+            table.values[name] = values.fill_nan(None)
+            del texts[name]
     if call.decimal is None:
         numbers = [column for column in texts.values() if column.spec.type in ("number", "percent")]
         points_seen = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
