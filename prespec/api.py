@@ -3,28 +3,40 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec.structs import replace
 
-from prespec.files import OUTPUTS, write_together
+from prespec.files import write_together
+from prespec.outcome import Outcome
 from prespec.progress import progress_bar
 from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Measure, Plan
-from prespec_runtime.results import Provenance, Results
+from prespec_runtime.results import Provenance
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from prespec.lock.registry import Registry
     from prespec_runtime.job import Context
     from prespec_runtime.prospects import Prospects
     from prespec_runtime.rehearsal.record import Rehearsal
+    from prespec_runtime.tables.typed import Held
+
+
+class ArrowStream(Protocol):
+    """A pandas, polars or Arrow frame."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
 
 StrPath = str | os.PathLike[str]
-Data = Mapping[str, StrPath] | None
+Frame: TypeAlias = "ArrowStream | pl.LazyFrame | Mapping[str, Any]"
+Data: TypeAlias = "Mapping[str, StrPath | Frame] | None"
 RUNS = 500
 
 
@@ -36,7 +48,10 @@ class SpecError(PrespecError):
         self.path, self.source = path, source
 
     def __str__(self) -> str:
-        return "\n".join(render(diagnostic, self.source, str(self.path)) for diagnostic in self.diagnostics)
+        return str(Checked(self.path, self.source, self.diagnostics))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecError, (self.path, self.source, self.diagnostics)
 
 
 class Registered(NamedTuple):
@@ -52,69 +67,64 @@ class Amended(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
-    results: Results
-    certificate: bytes
-    """The content of certificate.json."""
-    added_to_lock: bool = False
+class Checked:
+    """A spec's errors or, if it has none, its advice. It prints as `prespec check` does."""
 
-    def html(self) -> str:
-        from prespec_reports.html import render_html
+    path: Path
+    source: str = field(repr=False)
+    diagnostics: tuple[Diagnostic, ...]
 
-        return render_html(self.results)
+    def __bool__(self) -> bool:
+        """Whether the spec has no error."""
+        return not any(diagnostic.is_error for diagnostic in self.diagnostics)
 
-    def summary(self) -> str:
-        from prespec_reports.terminal import render_summary
-
-        return render_summary(self.results)
-
-    def shortfalls(self) -> list[str]:
-        """Why the study does not pass `--strict`; empty if it does."""
-        results = self.results
-        out = ["the study is not registered"] * (results.registration.status == "unregistered")
-        out += [f"the claim `{name}` is {c.verdict}" for name, c in results.claims.items() if c.verdict != "supported"]
-        for name, finding in results.analyses.items():
-            if any(part.target_met is False for part in (finding, *finding.groups.values())):
-                out.append(f"`{name}` misses its target")
-        return out
-
-    def save(self, folder: StrPath) -> None:
-        """Write the report, the results and the certificate. If that fails, earlier output stays as it was."""
-        contents = self.certificate, self.results.to_json(), self.html().encode()
-        write_together(Path(folder), dict(zip(OUTPUTS, contents, strict=True)))
+    def __str__(self) -> str:
+        return "\n".join(render(diagnostic, self.source, str(self.path)) for diagnostic in self.diagnostics)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Spec:
     """A spec that has passed every check."""
 
     path: Path
     source: str
-    sha256: str
+    content: bytes
+    """The spec as it was given."""
     plan: Plan
     advice: tuple[Diagnostic, ...]
 
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
+
+    def __repr__(self) -> str:
+        return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"
+
     def run(self, data: Data = None, *, progress: bool = False) -> Outcome:
-        """Run the study. `data` gives other files for the tables that it names; `progress` shows a bar for long work.
+        """Run the study. `data` gives files or frames for the tables that it names; `progress` shows a bar.
 
         A locked study is held to its lock, and its first run adds the digests of the outcomes to it.
         """
         from prespec.lock.inputs import Inputs
+        from prespec.lock.registry import Registry
         from prespec.lock.standing import standing
-        from prespec_runtime.checker.certificate import Certificate
         from prespec_runtime.executor import execute
         from prespec_runtime.tables.shelf import read_tables
 
-        registry, context = self._registry(data), self._context(data, progress)
+        context = self._context(data, progress)
+        registry = Registry.of(self.plan, self.path, context.files)
         registry.require_plan()
         inputs = Inputs(self.plan, context.folder, read_tables(self.plan, context.folder, context.files))
         registry.require_data(inputs)
-        results = execute(self.plan, context, self._provenance(), inputs.tables)
+        results = execute(self.plan, context, self.provenance, inputs.tables)
         before = registry.lock
         registry.record_run(inputs)
         results = replace(results, registration=standing(registry, results.provenance))
-        certificate = Certificate("prespec-certificate/1", self.plan.digest(), context.proofs).to_json()
-        return Outcome(results, certificate, added_to_lock=registry.lock is not before)
+        return Outcome.of(results, context, self.source, added_to_lock=registry.lock is not before)
 
     def check_data(self, data: Data = None) -> list[str]:
         """Validate the data and say how they were read. No outcome is computed or shown."""
@@ -130,7 +140,7 @@ class Spec:
         from prespec.verification import verify
 
         registry = self._registry(data)
-        checked = verify(registry, self._provenance(), Path(folder))
+        checked = verify(registry, self.provenance, Path(folder))
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
     def prospects(self, data: Data = None) -> "Prospects":
@@ -177,7 +187,8 @@ class Spec:
         from prespec.bundle import write_bundle
 
         self.verify(folder, data)
-        return write_bundle(self.plan, self.path, Path(folder), Path(archive), self._files(data) if with_data else None)
+        files = self._files(data) if with_data else None
+        return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), files)
 
     def sample(
         self,
@@ -226,16 +237,25 @@ class Spec:
 
         return Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
 
-    def _provenance(self) -> Provenance:
-        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
-
-    def _files(self, data: Data) -> dict[str, Path]:
-        files = {name: Path(path) for name, path in (data or {}).items()}
+    def _files(self, data: Data) -> "dict[str, Path | Held]":
         tables = [table.name for table in self.plan.tables]
-        for name in sorted(files.keys() - set(tables)):
+        if data is None:
+            return {}
+        if not isinstance(data, Mapping):
+            remedy = f'Name its table: `data={{"{tables[0]}": ...}}`.'
+            raise refusal(Code.TYPE, "`data` is not a dict of tables", remedy, place=str(self.path))
+        for name in (str(name) for name in data if name not in tables):
             remedy = did_you_mean(name, tables) or f"The tables are {listing(tables)}."
             raise refusal(Code.UNKNOWN_NAME, f"the spec has no `data` block `{name}`", remedy, place=str(self.path))
-        return files
+        return {name: _source(name, given) for name, given in data.items()}
+
+
+def _source(name: str, given: "StrPath | Frame") -> "Path | Held":
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    from prespec.frames import held
+
+    return held(name, given)
 
 
 def _optional(path: StrPath | None) -> Path | None:
@@ -254,9 +274,29 @@ def read_spec(path: Path) -> bytes:
 
 def load(path: StrPath) -> Spec:
     """Read and check a spec, or raise `SpecError`. No data file is opened."""
-    path = Path(path)
-    raw = read_spec(path)
+    return _compiled(Path(path), read_spec(Path(path)))
+
+
+def parse(text: str, folder: StrPath = ".", *, name: str = "untitled") -> Spec:
+    """Check a spec's text, or raise `SpecError`. It behaves as if it had been loaded from FOLDER/NAME.prespec."""
+    return _compiled(Path(folder) / f"{name}.prespec", text.encode(errors="replace"))
+
+
+def check(path: StrPath | None = None, *, text: str | None = None) -> Checked:
+    """The diagnostics of a spec's file, or of its text. A faulty or unreadable spec raises nothing."""
+    if (path is None) == (text is None):
+        raise refusal(Code.VALUE, "`check` takes one spec", "Give either its path or `text=`.", place="prespec.check()")
+    try:
+        spec = parse(text or "") if path is None else load(path)
+    except SpecError as error:
+        return Checked(error.path, error.source, error.diagnostics)
+    except PrespecError as error:
+        return Checked(Path(path or ""), "", error.diagnostics)
+    return Checked(spec.path, spec.source, spec.advice)
+
+
+def _compiled(path: Path, raw: bytes) -> Spec:
     source, plan, diagnostics = compile_spec(raw.decode("utf-8-sig", errors="replace"))
     if plan is None:
         raise SpecError(path, source, diagnostics)
-    return Spec(path, source, hashlib.sha256(raw).hexdigest(), plan, diagnostics)
+    return Spec(path, source, raw, plan, diagnostics)

@@ -12,15 +12,18 @@ from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Plan
 from prespec_runtime.tables.shelf import used_tables
+from prespec_runtime.tables.typed import Held
 
 
-def write_bundle(plan: Plan, spec: Path, output: Path, archive: Path, files: Mapping[str, Path] | None) -> list[str]:
+def write_bundle(
+    plan: Plan, spec: Path, content: bytes, output: Path, archive: Path, files: Mapping[str, Path | Held] | None
+) -> list[str]:
     """Gives the names in the archive. With `files` of None, the data stay out."""
     if archive.exists():
         raise refusal(
             Code.FILE, f"`{archive.name}` already exists", "Give another name with `--out`.", place=str(archive)
         )
-    members = {path.name: path for path in (spec, lock_path(spec)) if path.exists()}
+    members = {path.name: path for path in (spec, lock_path(spec)) if path is spec or path.exists()}
     members |= {f"report/{name}": output / name for name in OUTPUTS}
     command = ["prespec", "verify", f"./{spec.name}", "report"]
     if files is not None:
@@ -31,6 +34,9 @@ def write_bundle(plan: Plan, spec: Path, output: Path, archive: Path, files: Map
             members[str(PurePosixPath(file))] = spec.parent / file
         for number, call in enumerate(used_tables(plan), 1):
             path, name = files.get(call.name, spec.parent / call.path), str(PurePosixPath(call.path))
+            if isinstance(path, Held):
+                message = f"the data for `{call.name}` are a frame, and an archive holds files"
+                raise refusal(Code.FILE, message, "Save the frame, and give its path in `data`.", place=str(spec))
             if not _is_inside(call.path) or members.get(name, path) != path or name == "VERIFY.txt":
                 name = f"data-{number}/{path.name}"
                 command += ["--data", f"{call.name}={name}"]
@@ -42,7 +48,10 @@ def write_bundle(plan: Plan, spec: Path, output: Path, archive: Path, files: Map
             "VERIFY.txt", f"Unpack this archive, {needs}and run with prespec {VERSION}:\n\n{shlex.join(command)}\n"
         )
         for name, path in members.items():
-            out.write(path, name)
+            if path is spec:
+                out.writestr(name, content)
+            else:
+                out.write(path, name)
     write_together(archive.parent, {archive.name: buffer.getvalue()})
     return list(members)
 

@@ -20,6 +20,7 @@ from prespec_runtime.arrays import Array
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.tables.shelf import early_frames, read_early, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
+from prespec_runtime.tables.typed import Held
 
 
 class Inputs:
@@ -28,7 +29,7 @@ class Inputs:
         self._prints: dict[tuple[str, str], Print] = {}
 
     @staticmethod
-    def so_far(plan: Plan, folder: Path, files: Mapping[str, Path]) -> "Inputs":
+    def so_far(plan: Plan, folder: Path, files: Mapping[str, Path | Held]) -> "Inputs":
         return Inputs(plan, folder, read_tables(plan, folder, files, early=True))
 
     def snapshots(self, *, frozen_only: bool, blanks: Mapping[str, Snapshot] | None = None) -> dict[str, Snapshot]:
@@ -165,7 +166,7 @@ class Inputs:
             )
 
 
-def holds_outcomes(plan: Plan, folder: Path, files: Mapping[str, Path]) -> bool:
+def holds_outcomes(plan: Plan, folder: Path, files: Mapping[str, Path | Held]) -> bool:
     """Reads the unfrozen columns alone, since the others may no longer be as this plan declares them."""
     tables = {}
     for call in (call for call in used_tables(plan) if not all(spec.frozen for spec in call.columns)):

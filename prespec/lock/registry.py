@@ -18,6 +18,7 @@ from prespec_compiler.plan import Plan
 
 if TYPE_CHECKING:
     from prespec.lock.inputs import Inputs
+    from prespec_runtime.tables.typed import Held
 
 _MOST_CHANGES = 20
 
@@ -37,11 +38,11 @@ class Registry:
 
     plan: Plan
     path: Path
-    files: Mapping[str, Path]
+    files: "Mapping[str, Path | Held]"
     lock: Lock | None
 
     @staticmethod
-    def of(plan: Plan, spec: Path, files: Mapping[str, Path]) -> "Registry":
+    def of(plan: Plan, spec: Path, files: "Mapping[str, Path | Held]") -> "Registry":
         path = chain.lock_path(spec)
         return Registry(plan, path, files, chain.read(path))
 

@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from prespec.lock import history
 from prespec.lock.plan_changes import plan_changes
@@ -10,6 +11,9 @@ from prespec.lock.registry import Registry, discards
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ReadTable
+
+if TYPE_CHECKING:
+    from prespec_runtime.tables.typed import Held
 
 
 def since_lock(registry: Registry) -> list[str]:
@@ -47,13 +51,16 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
     return out
 
 
-def _path(registry: Registry, call: ReadTable) -> Path:
+def _path(registry: Registry, call: ReadTable) -> "Path | Held":
     return registry.files.get(call.name, registry.path.parent / call.path)
 
 
 def _sha256(registry: Registry, call: ReadTable) -> str | None:
+    """None for an absent file. A frame has no bytes, and so matches no digest."""
+    if not isinstance(path := _path(registry, call), Path):
+        return "a frame"
     try:
-        with _path(registry, call).open("rb") as file:
+        with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return None

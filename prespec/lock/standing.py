@@ -20,6 +20,7 @@ from prespec_runtime.job import Context
 from prespec_runtime.results import ClaimResult, Provenance, Registration, Version
 from prespec_runtime.tables.shelf import used_tables
 from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.typed import Held
 
 
 def standing(registry: Registry, provenance: Provenance) -> Registration:
@@ -104,14 +105,16 @@ def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> di
     plan, folder = lock.plan(0), registry.path.parent
     now = {call.name: registry.files.get(call.name, folder / call.path) for call in registry.plan.tables}
     with tempfile.TemporaryDirectory() as scratch:
-        files: dict[str, Path] = {}
+        files: dict[str, Path | Held] = {}
         for call in used_tables(plan):
-            if _was_replaced(call, lock) and (folder / call.path).is_file():
-                paths, snapshots = [folder / call.path], _first_snapshots(call, lock.entries[:1])
+            paths: list[Path | Held] = [own := folder / call.path]
+            if _was_replaced(call, lock) and own.is_file():
+                snapshots = _first_snapshots(call, lock.entries[:1])
             else:
-                paths = list(dict.fromkeys(filter(None, [now.get(call.name), folder / call.path])))
+                if isinstance(given := now.get(call.name, own), Held) or given != own:
+                    paths.insert(0, given)
                 snapshots = _first_snapshots(call, lock.entries)
-            candidates = chain(paths, _earlier(folder / call.path, Path(scratch) / str(len(files))))
+            candidates = chain(paths, _earlier(own, Path(scratch) / str(len(files))))
             if not (found := next((path for path in candidates if _is_first(plan, call, path, snapshots)), None)):
                 return None
             files[call.name] = found
@@ -151,10 +154,10 @@ def _first_snapshots(call: ReadTable, entries: tuple[Entry, ...]) -> list[Snapsh
     return [snapshot for snapshot in (locked, run) if snapshot]
 
 
-def _is_first(plan: Plan, call: ReadTable, path: Path, snapshots: list[Snapshot]) -> bool:
+def _is_first(plan: Plan, call: ReadTable, path: Path | Held, snapshots: list[Snapshot]) -> bool:
     try:
         table = read_table(call, path)
     except PrespecError:
         return False
-    inputs = Inputs(plan, path.parent, {call.name: table})
+    inputs = Inputs(plan, Path(), {call.name: table})
     return not any(next(inputs.table_changes(table, snapshot), None) for snapshot in snapshots)

@@ -14,6 +14,7 @@ from prespec_runtime.arrays import Indices
 from prespec_runtime.checker import certificate
 from prespec_runtime.results import AnyFinding, ClaimResult, InputFile
 from prespec_runtime.tables.selection import Selection
+from prespec_runtime.tables.typed import Held
 
 
 class Part(NamedTuple):
@@ -37,8 +38,8 @@ class Context:
     """What the analyses of one run share."""
 
     folder: Path
-    files: Mapping[str, Path]
-    """Files that stand in for those that the spec names, by table."""
+    files: Mapping[str, Path | Held]
+    """Files and frames that stand in for the files that the spec names, by table."""
     progress: Progress = no_progress
     verifying: bool = False
     """If so, `proofs` are stored ones, which the analyses take out. Otherwise they look for their own, and add them."""

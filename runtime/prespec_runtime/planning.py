@@ -25,6 +25,7 @@ from prespec_runtime.tables.evaluation import Evaluator, Value
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, select
 from prespec_runtime.tables.shelf import early_frames, read_tables, used_tables
+from prespec_runtime.tables.typed import Held
 
 _MOST = 2**50
 
@@ -152,11 +153,13 @@ def equicorrelated(random: np.random.Generator | np.random.RandomState, groups: 
     return errors
 
 
-def pilot_files(plan: Plan, context: Context) -> dict[str, Path]:
-    """The files that stand in for the study's own. Naming the study's own file does not make it a pilot."""
-    pilots = {}
+def pilot_files(plan: Plan, context: Context) -> dict[str, Path | Held]:
+    """The files and frames that stand in for the study's own. Naming the study's own file does not make it a pilot."""
+    pilots: dict[str, Path | Held] = {}
     for call in used_tables(plan):
-        if path := context.files.get(call.name):
+        if isinstance(path := context.files.get(call.name), Held):
+            pilots[call.name] = path
+        elif path:
             if not path.is_file():
                 message = f"the pilot file for `{call.name}` does not exist"
                 raise refusal(Code.FILE, message, "Check the path.", place=str(path))
@@ -165,7 +168,7 @@ def pilot_files(plan: Plan, context: Context) -> dict[str, Path]:
     return pilots
 
 
-def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path]) -> dict[str, Frame]:
+def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path | Held]) -> dict[str, Frame]:
     """The cohorts whose first table exists. The study's own files give only their keys and frozen columns."""
     readable = [
         table if table.name in pilots else _frozen_part(table)

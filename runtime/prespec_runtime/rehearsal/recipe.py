@@ -15,6 +15,7 @@ from prespec_runtime.rehearsal.measure import MeasureWorld
 from prespec_runtime.rehearsal.trial import Trial
 from prespec_runtime.rehearsal.world import World
 from prespec_runtime.tables.frame import Frame
+from prespec_runtime.tables.typed import Held
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Recipe:
     plan: Plan = field(compare=False)
     call: AnyAnalysis = field(compare=False)
     folder: Path = field(compare=False)
-    pilots: dict[str, Path] = field(compare=False)
+    pilots: dict[str, Path | Held] = field(compare=False)
     identity: uuid.UUID = field(default_factory=uuid.uuid4)
 
     def trial(self, frames: Mapping[str, Frame]) -> Trial:

@@ -8,6 +8,7 @@ from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
 from prespec_compiler.plan import Plan, ReadTable
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.table import Table, read_table
+from prespec_runtime.tables.typed import Held
 
 
 def used_tables(plan: Plan) -> list[ReadTable]:
@@ -15,7 +16,7 @@ def used_tables(plan: Plan) -> list[ReadTable]:
     return [call for call in plan.tables if call.name in used]
 
 
-def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path], *, early: bool = False) -> dict[str, Table]:
+def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path | Held], *, early: bool = False) -> dict[str, Table]:
     tables = {}
     faults: list[Diagnostic] = []
     for call in used_tables(plan):
@@ -31,7 +32,7 @@ def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path], *, early: b
     return tables
 
 
-def read_early(call: ReadTable, path: Path) -> Table | None:
+def read_early(call: ReadTable, path: Path | Held) -> Table | None:
     """A file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
     if not call.has_frozen and _is_empty(path):
         return None
@@ -43,7 +44,9 @@ def read_early(call: ReadTable, path: Path) -> Table | None:
         return None
 
 
-def _is_empty(path: Path) -> bool:
+def _is_empty(path: Path | Held) -> bool:
+    if isinstance(path, Held):
+        return path.frame.is_empty()
     try:
         small = path.stat().st_size < 1024 and path.is_file()
         return small and not path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()

@@ -1,0 +1,64 @@
+"""Results as tables. Each has the same columns and types for every study, even when it has no rows."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import polars as pl
+from msgspec.structs import asdict
+
+from prespec_runtime.results import AnyFinding, CompareFinding, Results
+
+_Row = dict[str, Any]
+_TYPES: dict[str, type[pl.DataType]] = {
+    **dict.fromkeys(["analysis", "group", "claim", "verdict", "kind", "grade"], pl.String),
+    **dict.fromkeys(["model", "first", "second", "better"], pl.String),
+    **dict.fromkeys(["in_best_set", "target_met"], pl.Boolean),
+    **dict.fromkeys(["rows", "dropped"], pl.Int64),
+}
+
+
+def claims(results: Results) -> pl.DataFrame:
+    rows = [asdict(found) | {"claim": name, "group": found.claim.group} for name, found in results.claims.items()]
+    return _table(rows, "claim verdict lower upper breakdown")
+
+
+def models(results: Results) -> pl.DataFrame:
+    rows = [
+        place | asdict(model) | {"model": name, "in_best_set": name in part.best_set}
+        for place, part in _parts(results)
+        if isinstance(part, CompareFinding)
+        for name, model in part.models.items()
+    ]
+    return _table(rows, "model loss risk lower upper regret in_best_set grade")
+
+
+def pairs(results: Results) -> pl.DataFrame:
+    rows = [
+        place | asdict(part.pairs[first][second]) | {"first": first, "second": second}
+        for place, part in _parts(results)
+        if isinstance(part, CompareFinding)
+        for first, second in combinations(part.models, 2)
+    ]
+    return _table(rows, "first second estimate lower upper better breakdown grade")
+
+
+def estimates(results: Results) -> pl.DataFrame:
+    rows = [
+        place | asdict(part) | {"kind": part.__struct_config__.tag}
+        for place, part in _parts(results)
+        if not isinstance(part, CompareFinding)
+    ]
+    return _table(rows, "kind estimate se df lower upper half_width target_met rows dropped grade")
+
+
+def _parts(results: Results) -> Iterator[tuple[_Row, AnyFinding]]:
+    for name, whole in results.analyses.items():
+        yield {"analysis": name, "group": None, "grade": whole.grade}, whole
+        for level, part in whole.groups.items():
+            yield {"analysis": name, "group": level, "grade": part.grade}, part
+
+
+def _table(rows: list[_Row], columns: str) -> pl.DataFrame:
+    names = ["analysis", "group", *columns.split()]
+    return pl.DataFrame(pl.Series(name, [row[name] for row in rows], _TYPES.get(name, pl.Float64)) for name in names)
