@@ -70,7 +70,7 @@ def _report_folder(spec: Path) -> Path:
     return spec.with_name(f"{spec.stem}-report")
 
 
-def _files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def _files(_: click.Context, __: click.Parameter | None, pairs: tuple[str, ...]) -> dict[str, str]:
     files = {name: path for name, _, path in (pair.partition("=") for pair in pairs)}
     if not all(files.values()) or len(files) < len(pairs):
         raise click.BadParameter("write NAME=PATH, once for each table")
@@ -97,12 +97,20 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("template")
+@click.argument("template", required=False)
 @click.argument("folder", type=_PATH, required=False)
-def init(template: str, folder: Path | None) -> None:
-    """Write an example study, such as mergers, with its data."""
-    from prespec.examples import copy_template, templates
+@click.option("--from", "file", type=_PATH, metavar="FILE", help="Print a draft of this file's `data` block instead.")
+@click.option("--sheet", metavar="NAME", help="With --from: the workbook's sheet.")
+@click.option("--encoding", metavar="NAME", help="With --from: the text's encoding, if it is not UTF-8.")
+def init(template: str | None, folder: Path | None, file: Path | None, sheet: str | None, encoding: str | None) -> None:
+    """Write an example study, such as mergers, or draft a `data` block."""
+    from prespec.examples import copy_template, draft_data, templates
 
+    if (file is None) == (template is None) or (template and (sheet or encoding)):
+        raise click.UsageError(f"Give either a TEMPLATE ({', '.join(templates())}) or --from FILE with its options.")
+    if file is not None:
+        click.echo(draft_data(file, sheet=sheet, encoding=encoding or "utf-8"))
+        return
     if template not in templates():
         raise click.BadParameter(f"choose from {', '.join(templates())}", param_hint="TEMPLATE")
     spec = copy_template(template, folder or Path(template))
@@ -110,25 +118,47 @@ def init(template: str, folder: Path | None) -> None:
 
 
 @main.command()
-@click.argument("specs", type=_PATH, nargs=-1, required=True)
+@click.argument("specs", nargs=-1, required=True)
+@click.option(
+    "--data",
+    "with_data",
+    is_flag=True,
+    help="Also check the data files, and show no outcome. NAME=PATH after it reads the table NAME from another file.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Also print the diagnostics as JSON.")
-def check(specs: tuple[Path, ...], as_json: bool) -> None:
-    """Report every independent fault. Reads no data."""
-    records = []
-    for path in specs:
-        try:
-            spec = api.load(path)
-            diagnostics, source = spec.advice, spec.source
-        except PrespecError as error:
-            diagnostics, source, _ = _located(error)
+@click.pass_context
+def check(ctx: click.Context, specs: tuple[str, ...], with_data: bool, as_json: bool) -> None:
+    """Report every independent fault. Reads no data without --data."""
+    pairs = tuple(word for word in specs if with_data and "=" in word and not word.endswith(".prespec"))
+    files, paths = _files(ctx, None, pairs), [Path(word) for word in specs if word not in pairs]
+    if not paths:
+        raise click.UsageError("Name the spec to check.")
+    records, readings = [], {}
+    for path in paths:
+        diagnostics, source, lines = _checked(path, files if with_data else None)
         _show(diagnostics, source, str(path))
         errors = sum(diagnostic.is_error for diagnostic in diagnostics)
-        click.echo(printable(f"{path}: {counted(errors, 'error') if errors else 'ok'}"), err=as_json or bool(errors))
+        verdict = f"{path}: {counted(errors, 'error') if errors else 'ok'}"
+        click.echo(printable("\n  ".join([verdict, *lines])), err=as_json or bool(errors))
         records += [_record(diagnostic, source, path) for diagnostic in diagnostics]
+        readings[printable(str(path))] = [printable(line) for line in lines]
     ok = all(record["severity"] != "error" for record in records)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode({"ok": ok, "diagnostics": records})))
-    click.get_current_context().exit(0 if ok else Exit.FAULT)
+        report = {"ok": ok, "diagnostics": records} | ({"data": readings} if with_data else {})
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+    ctx.exit(0 if ok else Exit.FAULT)
+
+
+def _checked(path: Path, files: dict[str, str] | None) -> tuple[tuple[Diagnostic, ...], str, list[str]]:
+    """The diagnostics, the spec's text and, unless `files` is None, how the data were read."""
+    try:
+        spec = api.load(path)
+    except PrespecError as error:
+        return *_located(error)[:2], []
+    try:
+        return spec.advice, spec.source, [] if files is None else spec.check_data(files)
+    except PrespecError as error:
+        return (*spec.advice, *error.diagnostics), spec.source, []
 
 
 def _record(diagnostic: Diagnostic, source: str, path: Path) -> dict[str, object]:
@@ -142,7 +172,7 @@ def _record(diagnostic: Diagnostic, source: str, path: Path) -> dict[str, object
         "message": diagnostic.message,
         "reason": diagnostic.reason,
         "remedy": diagnostic.remedy,
-    }
+    } | ({"place": printable(diagnostic.place)} if diagnostic.place else {})
 
 
 @main.command("compile")
