@@ -51,6 +51,8 @@ def parts(call: Call) -> dict[str, str]:
         "spread": f"{call.spread.value} by {call.spread.by}" if call.spread else "",
         "decimal": show_text(call.decimal) if call.decimal else "",
         "encoding": show_text(call.encoding),
+        "sheet": show_text(call.sheet) if call.sheet else "",
+        "dates": show_text(call.dates) if call.dates else "",
         **{f"column {column.name}:": _declaration(column) for column in call.columns},
     }
 

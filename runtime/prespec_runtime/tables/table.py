@@ -140,7 +140,7 @@ def read_table(call: ReadTable, path: Path | Held, *, early: bool = False) -> Ta
         path, wanted, encoding=call.encoding, sheet=call.sheet, decimal=call.decimal, declared=call.columns
     )
     if not len(sheet.lines):
-        raise refusal(Code.NO_ROWS, f"`{sheet.file}` has a header but no rows", "Add the rows.", place=sheet.file)
+        raise refusal(Code.NO_ROWS, f"`{sheet.file}` has no rows", "Add the rows.", place=sheet.file)
     sources, groups = _spread(call, sheet, early) if call.spread else _find(call, sheet, {}, early)
     table = convert(call, sheet, sources, groups)
     if call.key:
