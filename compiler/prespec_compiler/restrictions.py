@@ -14,6 +14,7 @@ from prespec_compiler.terms import TAU, Apply, Constant, Term, exact_text, numbe
 from prespec_grammar.syntax import Name
 
 MAX_PARTS = 60
+MAX_RESTRICTIONS = 1000
 _ZERO, _ONE = number(0), number(1)
 _FORMS = (
     "Write a comparison that is linear in `tau`, or one of `sum(a * abs(tau - c)) <= B`, "
@@ -28,8 +29,13 @@ def restrictions_of(body: Body) -> list[Clause]:
 
 def lower_restrictions(body: Body, cohort: Cohort) -> tuple[Restriction, ...]:
     names: dict[str, Name] = {}
-    lowered = []
-    for clause in restrictions_of(body):
+    lowered, clauses = [], restrictions_of(body)
+    if len(clauses) > MAX_RESTRICTIONS:
+        message = f"this analysis has {len(clauses):,} restrictions, and the limit is {MAX_RESTRICTIONS:,}"
+        remedy = "Put the values in a column, and write one restriction for all rows or `per COLUMN`."
+        body.findings.add(Code.LIMIT, message, clauses[MAX_RESTRICTIONS].label(), remedy=remedy)
+        return ()
+    for clause in clauses:
         name = clause.nodes["name"]
         if (first := names.setdefault(name.name, name)) is not name:
             body.findings.duplicate("restrictions", name, first.span)

@@ -21,6 +21,8 @@ from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection
 
 MAX_MODELS = 200
+MAX_EXACT_FORECASTS = 100_000_000
+MAX_UNITS_WITH_RESTRICTIONS = 1_000_000
 _NO_BIAS = number(0), number(0)
 
 
@@ -70,7 +72,9 @@ def _observed(call: Compare, frame: Frame) -> Mask:
 def exact_box(call: Compare, selection: Selection) -> Box:
     assert call.box
     frame, bias = selection.frame, call.bias or _NO_BIAS
-    terms = [*call.box, *bias, *models_of(call, frame).values()]
+    models = models_of(call, frame)
+    _require_few_enough(call, len(selection.rows), len(models), frame.base.sheet.file)
+    terms = [*call.box, *bias, *models.values()]
     for term in terms:
         selection.numbers(term)
     scaled, denominator = exact.on_one_scale([frame.scaled(term, selection.rows) for term in terms])
@@ -79,6 +83,17 @@ def exact_box(call: Compare, selection: Selection) -> Box:
     _require_ordered(selection, bias, bias_low.array, bias_high.array, "bias")
     weights = frame.scaled(frame.call.weights, selection.rows).integers
     return Box(forecasts, weights, low - bias_high, high - bias_low, denominator)
+
+
+def _require_few_enough(call: Compare, units: int, models: int, place: str) -> None:
+    if call.restrictions and units > MAX_UNITS_WITH_RESTRICTIONS:
+        message = (
+            f"`{call.name}` has {units:,} units, and with restrictions the limit is {MAX_UNITS_WITH_RESTRICTIONS:,}"
+        )
+        raise refusal(Code.LIMIT, message, "Narrow the cohort, or remove the restrictions.", place=place)
+    if units * models > MAX_EXACT_FORECASTS:
+        message = f"`{call.name}` has {units * models:,} forecasts, and over an exact box the limit is {MAX_EXACT_FORECASTS:,}"
+        raise refusal(Code.LIMIT, message, "Compare fewer models, or narrow the cohort.", place=place)
 
 
 def noisy_evidence(call: Compare, job: Job) -> Evidence:

@@ -44,8 +44,11 @@ class DelimitedSheet(Sheet):
         texts: dict[int, list[pl.Series]] = {position: [] for position in types if position not in numbers}
         schema, done = {str(position): types.get(position, pl.String) for position in range(len(self.header))}, 0
         for block in self.body():
+            # polars would take a block that starts with `x^` for a compressed one.
+            shielded = block.startswith(b"x")
             frame = pl.read_csv(
-                block,
+                b"\n" + block if shielded else block,
+                skip_lines=int(shielded),
                 has_header=False,
                 separator=self.separator,
                 schema=schema,

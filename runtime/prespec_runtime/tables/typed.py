@@ -15,6 +15,8 @@ from prespec_runtime.tables.sheet import Origin, Sheet
 from prespec_runtime.tables.textfile import DataFile
 
 Load = Callable[[list[str]], Sequence[pl.Series]]
+_TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+_FARTHEST_DAY = 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +91,19 @@ def _is_plain(column: pl.Series) -> bool:
 
 def _as_text(column: pl.Series, mark: str) -> pl.Series:
     """A float is the shortest decimal that gives it back, in its own precision: 0.1 is 0.1."""
-    if column.dtype == pl.Datetime:
-        column = column.dt.replace_time_zone(None)
+    if column.dtype in (pl.Date, pl.Datetime):
+        return _dates_as_text(column)
     text = column.cast(pl.String)
     if column.dtype.is_float():
         text = text.str.strip_suffix(".0").set(column.is_nan().fill_null(False), None)
     return text.str.replace(".", mark, literal=True) if mark != "." and column.dtype.is_numeric() else text
+
+
+def _dates_as_text(column: pl.Series) -> pl.Series:
+    """Databases store "never" as the largest integer, which polars cannot spell."""
+    ticks = _TICKS_A_DAY[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else 1
+    far = (column.to_physical().cast(pl.Float64).abs() > _FARTHEST_DAY * ticks).fill_null(False)
+    if far.any():
+        near = column.gather(pl.int_range(len(column), eager=True).set(far, None))
+        return _dates_as_text(near).zip_with(~far, column.to_physical().cast(pl.String) + " (not in the calendar)")
+    return (column if column.dtype == pl.Date else column.dt.replace_time_zone(None)).cast(pl.String)
