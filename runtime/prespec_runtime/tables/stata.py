@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.tables.cells import FLAGS
 from prespec_runtime.tables.sheet import Sheet, absent_from
@@ -35,7 +36,12 @@ def stata_sheet(source: DataFile, declared: Sequence[ColumnSpec], mark: str) -> 
         ):
             return series
         codes = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return codes.replace({str(int(code)): text for code, text in labels.items()})
+        texts = codes.replace({str(int(code)): text.strip() for code, text in labels.items()})
+        if kind == "category" and texts.n_unique() < codes.n_unique():
+            message = f"different codes of `{name}` have the same value label"
+            remedy = "Declare it `number` to read the codes, or give each code its own label."
+            raise refusal(Code.CELL, message, remedy, place=source.name)
+        return texts
 
     def load(names: list[str]) -> list[pl.Series]:
         found = read(usecols=names)[0]

@@ -6,12 +6,13 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
@@ -21,6 +22,7 @@ from prespec_runtime.tables.sheet import Sheet
 from prespec_runtime.tables.textfile import DataFile
 
 _MOST_ROWS = 2**20
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)""")
 _FAULTS = (
     zipfile.BadZipFile,
     zlib.error,
@@ -50,6 +52,36 @@ class _Text:
         return filter(None, [b"".join(self.lines[skipped:])])
 
 
+class _Merge(NamedTuple):
+    """Merged cells that hold a value. The file has it in the first alone, and leaves the `emptied` columns a blank."""
+
+    name: str
+    row: int
+    emptied: range
+
+
+class _Grid(NamedTuple):
+    rows: list[list[str]]
+    merges: list[_Merge]
+
+
+@dataclass(frozen=True)
+class _Worksheet(Sheet):
+    text: Sheet
+    merges: list[_Merge]
+
+    def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
+        for merge in self.merges:
+            for position in (position for position in types if position in merge.emptied):
+                raise refusal(
+                    Code.CELL,
+                    f"the cells {merge.name} are merged, and their value could belong to one or to each",
+                    "Unmerge the cells, and give each its own value.",
+                    place=f"{self.file}, row {merge.row}, column `{self.header[position]}`",
+                )
+        return self.text.read(types)
+
+
 def workbook_sheet(source: DataFile, wanted: Sequence[ColumnSpec], title: str | None, mark: str) -> Sheet:
     """Without a title, the one worksheet that has the declared columns."""
     grids = _grids(source, title, mark)
@@ -71,7 +103,8 @@ def workbook_sheet(source: DataFile, wanted: Sequence[ColumnSpec], title: str | 
     raise refusal(Code.NO_ROWS, f"`{source.name}` is empty", "Give it a header and its rows.", place=source.name)
 
 
-def _sheet(source: DataFile, title: str, grid: list[list[str]], wanted: Sequence[ColumnSpec], mark: str) -> Sheet:
+def _sheet(source: DataFile, title: str, cells: _Grid, wanted: Sequence[ColumnSpec], mark: str) -> Sheet:
+    grid = cells.rows
     width, out = max(2, *map(len, grid)), io.StringIO()
     source.require_unpacked_size(width * len(grid))
     csv.writer(out, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in grid)
@@ -80,10 +113,11 @@ def _sheet(source: DataFile, title: str, grid: list[list[str]], wanted: Sequence
     )
     last_lines = np.cumsum([1 + sum(cell.count("\n") for cell in row) for row in grid])
     rows = np.searchsorted(last_lines, sheet.lines) + 1
-    return replace(sheet, lines=rows, unit="row", reading=f"Excel, the sheet “{title}”", default_mark=mark)
+    merges = [merge for merge in cells.merges if len(rows) and merge.row >= rows[0]]
+    return _Worksheet(source, sheet.header, rows, "row", f"Excel, the sheet “{title}”", mark, sheet, merges)
 
 
-def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, list[list[str]]]:
+def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, _Grid]:
     from openpyxl import load_workbook
 
     with source.opened("an Excel workbook", *_FAULTS) as raw, warnings.catch_warnings(action="ignore"):
@@ -96,7 +130,19 @@ def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, list[lis
             remedy = did_you_mean(title, titles, '"') or f"It has {listing(titles)}."
             raise refusal(Code.HEADER, f'`{source.name}` has no sheet "{title}"', remedy, place=source.name)
         grids = {name: _grid(values[name], formulas[name], mark) for name in ([title] if title else titles)}
-    return {name: grid for name, grid in grids.items() if any(grid)}
+        return {name: _Grid(grid, list(_merges(values[name], grid))) for name, grid in grids.items() if any(grid)}
+
+
+def _merges(sheet: Any, grid: list[list[str]]) -> Iterator[_Merge]:
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl lists no merged cells when it streams a sheet.
+    with sheet._get_source() as xml:
+        names = [name.decode() for name in _MERGED.findall(xml.read())]
+    for name in names:
+        left, top, right, bottom = range_boundaries(name)
+        if top <= len(grid) and any(grid[top - 1][left - 1 : left]):
+            yield _Merge(name, top, range(left - (bottom > top), right))
 
 
 def _grid(values: Any, formulas: Any, mark: str) -> list[list[str]]:
