@@ -162,7 +162,13 @@ def test_the_order_of_a_date_is_declared(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [('{"x": 1, "x": 2}', "repeats a name"), ('{"x": [1]}', "a list"), ("[1]", "not a JSON object")]
+    ("line", "cause"),
+    [
+        ('{"x": 1, "x": 2}', "repeats a name"),
+        ('{"x": [1]}', "a list"),
+        ("[1]", "not a JSON object"),
+        ('{"X": 2}', "others have"),
+    ],
 )
 def test_bad_json_lines(tmp_path, line, cause):
     message = fault(tmp_path, "d.jsonl", f'{{"x": 1}}\n\n{line}\n'.encode(), "x: category")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, refusal
-from prespec_runtime.tables.sheet import Sheet
+from prespec_runtime.tables.sheet import Sheet, folded
 from prespec_runtime.tables.textfile import DataFile
 from prespec_runtime.tables.typed import typed_sheet
 
@@ -39,7 +39,15 @@ def json_lines_sheet(source: DataFile, mark: str) -> Sheet:
             raise refusal(Code.CELL, "this is a list or an object", "Give it one number, date or text.", place=place)
         return None if value is None else json.dumps(value) if isinstance(value, bool) else _valid(value)
 
+    def require_one_spelling(name: str) -> None:
+        for twin in (twin for twin in names if twin != name and folded(twin) == folded(name)):
+            for row in (row for row, record in enumerate(records) if twin in record and name not in record):
+                message = f"this line has `{twin}`, where others have `{name}`"
+                raise refusal(Code.HEADER, message, "Spell the name one way.", place=sheet.place(row, name))
+
     def load(chosen: list[str]) -> list[pl.Series]:
+        for name in chosen:
+            require_one_spelling(name)
         return [pl.Series([text(name, row) for row in range(len(records))], dtype=pl.String) for name in chosen]
 
     sheet = typed_sheet(
