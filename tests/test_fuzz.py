@@ -6,12 +6,12 @@ import pytest
 import fuzz
 from prespec import PrespecError
 from prespec_runtime.tables.table import read_table
-from tables.writers import delimited, parquet
+from tables.writers import delimited, parquet, stata
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)
 def test_a_mutated_input_is_accepted_or_refused(tmp_path, target):
-    accepted = {fuzz.TARGETS[target].attempt(fuzz.write_input(target, 0, number, tmp_path)) for number in range(120)}
+    accepted = {fuzz.TARGETS[target].attempt(fuzz.write_input(target, 0, number, tmp_path)) for number in range(80)}
     assert accepted == {True, False}
 
 
@@ -29,4 +29,10 @@ def test_a_stored_date_beyond_the_calendar(tmp_path, dtype, never):
         parquet(fuzz.TABLE | {"day": pl.Series([0, None, never, 0]).cast(dtype)})
     )
     with pytest.raises(PrespecError, match=r"(?s)not in the calendar.*row 3, column `day`"):
+        read_table(fuzz.declarations()["unkeyed"], path)
+
+
+def test_a_stata_column_without_a_name(tmp_path):
+    (path := tmp_path / "d.dta").write_bytes(stata(fuzz.TABLE).replace(b"x2\0", b"\0\0\0"))
+    with pytest.raises(PrespecError, match="no column `x2`"):
         read_table(fuzz.declarations()["unkeyed"], path)

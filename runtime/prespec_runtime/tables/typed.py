@@ -56,8 +56,8 @@ class TypedSheet(Sheet):
 
 
 def typed_sheet(source: Origin, names: list[str], rows: int | Indices, load: Load, reading: str, mark: str) -> Sheet:
-    """`rows` is their number, or each one's line."""
-    header = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    """`rows` is their number, or each one's line. A damaged Stata file can have a column without a name."""
+    header = [unicodedata.normalize("NFC", (name or "").strip()) for name in names]
     lines, unit = (np.arange(1, rows + 1), "row") if isinstance(rows, int) else (rows, "line")
     return TypedSheet(source, header, lines, unit, reading, mark, names, load)
 
