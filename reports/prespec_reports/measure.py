@@ -196,7 +196,9 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
 
 def _monitor(monitor: Monitor) -> str:
     if monitor.limit is None:
-        return f"It has not started: its baseline needs {counted(monitor.baseline, 'label')}, at most one from a cluster."
+        return (
+            f"It has not started: its baseline needs {counted(monitor.baseline, 'label')}, at most one from a cluster."
+        )
     outcome = (
         f"The alarm went off at {monitor.alarm_at}."
         if monitor.alarm

@@ -139,6 +139,16 @@ def test_a_formula_without_a_value_is_not_a_blank(tmp_path, cell, kind):
     assert "d.xlsx, row 3, column `x`" in message
 
 
+def test_a_sheet_of_stray_cells_is_refused(tmp_path):
+    def scatter(book):
+        for row in range(2, 1300):
+            book.active.cell(row, 16_384, 1)
+
+    assert "empty cells between its used ones" in fault(
+        tmp_path, "d.xlsx", edited(workbook({"x": [1]}), scatter), "x: number"
+    )
+
+
 def test_the_sheet_is_the_one_that_fits_or_is_named(tmp_path):
     def add(book):
         for title, rows in (("Notes", [["By hand"]]), ("Later", [["x", "z"], [2, 3]])):

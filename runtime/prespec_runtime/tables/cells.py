@@ -175,7 +175,9 @@ def _date(cells: Cells, order: str | None) -> pl.Series:
         cells.refuse_where(day_first != month_first, "could have the day or the month first", remedy)
     days = {"day first": day_first, "month first": month_first}.get(order or "", day_first.fill_null(month_first))
     problem = "is not a date" + (f" with the {order}" if order else "")
-    cells.refuse_where(text.is_not_null() & days.is_null(), problem, "Write it as year-month-day, as in 2019-04-03.")
+    cells.refuse_where(
+        text.is_not_null() & days.is_null(), problem, "Write year-month-day with no time of day, as in 2019-04-03."
+    )
     return days
 
 

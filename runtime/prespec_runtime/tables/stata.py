@@ -18,7 +18,8 @@ def stata_sheet(source: DataFile, declared: Sequence[ColumnSpec], mark: str) -> 
 
     def read(**options: Any) -> Any:
         encoding = None if source.encoding == "utf-8" else source.encoding
-        with source.opened("Stata", pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ArithmeticError) as raw:
+        faults = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ArithmeticError, LookupError
+        with source.opened("Stata", *faults) as raw:
             return pyreadstat.read_dta(raw, output_format="dict", encoding=encoding, **options)
 
     def column(name: str, values: Any) -> pl.Series:

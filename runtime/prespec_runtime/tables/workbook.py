@@ -22,6 +22,7 @@ from prespec_runtime.tables.sheet import Sheet
 from prespec_runtime.tables.textfile import DataFile
 
 _MOST_ROWS = 2**20
+_MOST_GAPS = 20_000_000
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)""")
 _FAULTS = (
     zipfile.BadZipFile,
@@ -129,7 +130,9 @@ def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, _Grid]:
         if title is not None and title not in titles:
             remedy = did_you_mean(title, titles, '"') or f"It has {listing(titles)}."
             raise refusal(Code.HEADER, f'`{source.name}` has no sheet "{title}"', remedy, place=source.name)
-        grids = {name: _grid(values[name], formulas[name], mark) for name in ([title] if title else titles)}
+        grids = {
+            name: _grid(values[name], formulas[name], mark, source.name) for name in ([title] if title else titles)
+        }
         return {name: _Grid(grid, list(_merges(values[name], grid))) for name, grid in grids.items() if any(grid)}
 
 
@@ -145,16 +148,21 @@ def _merges(sheet: Any, grid: list[list[str]]) -> Iterator[_Merge]:
             yield _Merge(name, top, range(left - (bottom > top), right))
 
 
-def _grid(values: Any, formulas: Any, mark: str) -> list[list[str]]:
+def _grid(values: Any, formulas: Any, mark: str, file: str) -> list[list[str]]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     # The size that a file states for a sheet is often wrong.
     values.reset_dimensions()
     grid: list[list[str]] = []
-    unsure = set()
+    unsure, gaps = set(), 0
     for row in values.iter_rows():
+        if (gaps := gaps + row.count(EMPTY_CELL)) > _MOST_GAPS:
+            message = f"the sheet “{values.title}” has more than {_MOST_GAPS:,} empty cells between its used ones"
+            raise refusal(Code.LIMIT, message, "Delete the stray cells on its right, or save it as CSV.", place=file)
         if len(grid) == _MOST_ROWS:
             raise ValueError("a sheet has more rows than Excel allows")
-        grid.append([_text(cell, mark) for cell in row])
-        unsure |= {(c.row, c.column) for c in row if c.value is None and c.data_type == "n" and hasattr(c, "row")}
+        grid.append(["" if cell is EMPTY_CELL else _text(cell, mark) for cell in row])
+        unsure |= {(c.row, c.column) for c in row if c is not EMPTY_CELL and c.value is None and c.data_type == "n"}
     if unsure:
         formulas.reset_dimensions()
         for cell in (cell for row in formulas.iter_rows() for cell in row if cell.data_type == "f"):
