@@ -156,7 +156,7 @@ def _grid(values: Any, formulas: Any, mark: str, file: str) -> list[list[str]]:
     grid: list[list[str]] = []
     unsure, gaps = set(), 0
     for row in values.iter_rows():
-        if (gaps := gaps + row.count(EMPTY_CELL)) > _MOST_GAPS:
+        if (gaps := gaps + sum(cell is EMPTY_CELL for cell in row)) > _MOST_GAPS:
             message = f"the sheet “{values.title}” has more than {_MOST_GAPS:,} empty cells between its used ones"
             raise refusal(Code.LIMIT, message, "Delete the stray cells on its right, or save it as CSV.", place=file)
         if len(grid) == _MOST_ROWS:
