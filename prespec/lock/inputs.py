@@ -18,6 +18,7 @@ from prespec_compiler.plan import Measure, Plan
 from prespec_compiler.terms import Column, Term, subterms
 from prespec_runtime.arrays import Array
 from prespec_runtime.lots import fingerprints
+from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.shelf import early_frames, read_early, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
 from prespec_runtime.tables.typed import Held
@@ -68,9 +69,8 @@ class Inputs:
         out = {}
         for file in self.plan.matrices:
             from prespec_runtime.compare.correlation import read_correlation
-            from prespec_runtime.tables.delimited import read_sheet
 
-            keys = sorted(filter(None, read_sheet(self.folder / file, "utf-8", []).header[1:]))
+            keys = sorted(filter(None, read_sheet(self.folder / file, []).header[1:]))
             matrix = read_correlation(self.folder / file, keys)[0]
             out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
         return out

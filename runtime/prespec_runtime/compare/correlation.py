@@ -8,7 +8,7 @@ from prespec_compiler.diagnostics import Code, PrespecError, refusal
 from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime.arrays import Floats
 from prespec_runtime.results import InputFile
-from prespec_runtime.tables.delimited import read_sheet
+from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.table import Source, convert
 
 MAX_UNITS = 5000
@@ -22,7 +22,7 @@ def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
     if len(keys) > MAX_UNITS:
         raise fault(f"a correlation matrix may have {MAX_UNITS:,} units", "Use `dependence clusters`.", Code.LIMIT)
     specs = [ColumnSpec(key, "number", True, range=("-1.00000001", "1.00000001")) for key in keys]
-    sheet = read_sheet(path, "utf-8", specs)
+    sheet = read_sheet(path, specs)
     sources = {spec.name: Source(spec, sheet.position(spec.name) or 0) for spec in specs}
     if any(source.position == 0 for source in sources.values()):
         raise fault("the matrix has no column of keys", "Put each row's key in a first column.", Code.HEADER)

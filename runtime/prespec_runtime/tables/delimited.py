@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +17,6 @@ from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Indices
 from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
-from prespec_runtime.tables.textfile import DataFile
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_ROWS = 100
@@ -68,10 +66,6 @@ class DelimitedSheet(Sheet):
             position: pl.Series(numbers[position]) if position in numbers else pl.concat(texts[position], rechunk=True)
             for position in types
         }
-
-
-def read_sheet(path: Path, encoding: str, wanted: Sequence[ColumnSpec]) -> Sheet:
-    return delimited_sheet(DataFile(path, encoding), wanted, f"{encoding.upper()} text")
 
 
 def delimited_sheet(
