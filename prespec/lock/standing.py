@@ -114,7 +114,7 @@ def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> di
                 if isinstance(given := now.get(call.name, own), Held) or given != own:
                     paths.insert(0, given)
                 snapshots = _first_snapshots(call, lock.entries)
-            candidates = chain(paths, _earlier(own, Path(scratch) / str(len(files))))
+            candidates = chain(paths, _earlier(own, Path(scratch) / str(len(files)) / own.name))
             if not (found := next((path for path in candidates if _is_first(plan, call, path, snapshots)), None)):
                 return None
             files[call.name] = found

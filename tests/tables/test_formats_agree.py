@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import subprocess
 
 import openpyxl
 import pandas as pd
@@ -184,3 +185,39 @@ def test_bad_json_lines(tmp_path, line, cause):
     message = fault(tmp_path, "d.jsonl", f'{{"x": 1}}\n\n{line}\n'.encode(), "x: category")
     assert cause in message
     assert "d.jsonl, line 3" in message
+
+
+def test_two_sheets_of_one_workbook_are_two_tables(tmp_path):
+    def add(book):
+        sheet = book.create_sheet("Outcomes")
+        for row in (["id", "y"], ["p", 1], ["q", 2]):
+            sheet.append(row)
+
+    def run(*outcomes):
+        blocks = block('data f from "d.xlsx"', "key id", "frozen a, b: number") + block(
+            'data o from "d.xlsx"', "key id", *outcomes
+        )
+        return prespec.load(write_study(tmp_path, f"{blocks}cohort d from f join o{ANALYSES}")).run()
+
+    (tmp_path / "d.xlsx").write_bytes(edited(workbook({"id": ["p", "q"], "a": [1, 2], "b": [3, 5]}), add))
+    assert run("y: number").results.analyses["noisy"].rows == 2
+    (tmp_path / "d.xlsx").write_bytes(workbook({"id": ["p", "q"], "a": [1, 2], "b": [3, 5], "y": [1, 2]}))
+    with pytest.raises(prespec.PrespecError, match="frozen in only one"):
+        run("y: number", 'same = matching "b*": number')
+
+
+def test_a_registered_parquet_file_is_recovered_from_git(tmp_path):
+    table, file = {"id": ["p", "q"], "a": [1, 2], "b": [30, 50], "y": [1, 2]}, tmp_path / "d.parquet"
+    file.write_bytes(parquet(table))
+    analyses = ANALYSES.replace("  noise", "  claim wins: a beats b\n  noise")
+    spec = prespec.load(write_study(tmp_path, block('data d from "d.parquet"', *DECLARED[:2], "y: number") + analyses))
+    spec.lock()
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm Register"):
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
+    file.write_bytes(parquet(table | {"a": [90, 90]}))
+    spec.amend("A correction.")
+    results = spec.run().results
+    assert (results.registration.as_registered["wins"].verdict, results.claims["wins"].verdict) == (
+        "supported",
+        "refuted",
+    )

@@ -42,6 +42,11 @@ class Sheet(ABC):
     def file(self) -> str:
         return self.source.name
 
+    @property
+    def identity(self) -> str:
+        """The same for two readings of the same cells."""
+        return self.source.sha256
+
     def position(self, name: str) -> int | None:
         """Where the header has this name: as it is spelt or, failing that, in another letter case."""
         found = [position for position, cell in enumerate(self.header) if cell == name] or [

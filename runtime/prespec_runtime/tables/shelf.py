@@ -70,7 +70,7 @@ def _require_one_status(tables: list[Table]) -> None:
     for table in (table for table in tables if not table.call.spread):
         for name, source in table.sources.items():
             if name not in table.call.key:
-                place = table.sheet.source.sha256, source.position
+                place = table.sheet.identity, source.position
                 other, frozen = seen.setdefault(place, (table.call.name, source.spec.frozen))
                 if frozen != source.spec.frozen:
                     message = (

@@ -71,6 +71,10 @@ class _Worksheet(Sheet):
     text: Sheet
     merges: list[_Merge]
 
+    @property
+    def identity(self) -> str:
+        return f"{self.source.sha256} {self.reading}"
+
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
         for merge in self.merges:
             for position in (position for position in types if position in merge.emptied):
