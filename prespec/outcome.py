@@ -63,9 +63,10 @@ class Outcome:
         return estimates(self.results)
 
     def html(self) -> str:
+        from prespec.reporting import document
         from prespec_reports.html import render_html
 
-        return render_html(self.results)
+        return render_html(document(self.results))
 
     def summary(self) -> str:
         from prespec_reports.terminal import render_summary

@@ -17,6 +17,7 @@ from prespec.files import OUTPUTS, without_repeats
 from prespec.lock.audit import checked_standing, require_same_lock
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
+from prespec.reporting import document
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
 from prespec_reports.html import render_html
 from prespec_runtime.checker.bounds import Rejected
@@ -119,7 +120,7 @@ def _run_again(registry: Registry, context: Context, stored: Results) -> tuple[R
 
 def _report_agrees(report: bytes, stored: Results) -> bool:
     try:
-        return report.replace(b"\r\n", b"\n") == render_html(stored).encode().replace(b"\r\n", b"\n")
+        return report.replace(b"\r\n", b"\n") == render_html(document(stored)).encode().replace(b"\r\n", b"\n")
     except (
         ArithmeticError,
         LookupError,

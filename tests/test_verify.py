@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import prespec
 from prespec.cli import main
+from prespec.reporting import document
 from prespec_reports.html import render_html
 from prespec_runtime.results import Results
 
@@ -91,7 +92,9 @@ def test_an_exact_bound_cannot_be_shaved_even_with_a_report_to_match(study):
     results = json.loads((study / "out/results.json").read_text())
     results["analyses"]["shape"]["models"]["blp"]["upper"] *= 1 - 1e-14
     (study / "out/results.json").write_text(json.dumps(results))
-    (study / "out/report.html").write_bytes(render_html(Results.from_json(json.dumps(results).encode())).encode())
+    (study / "out/report.html").write_bytes(
+        render_html(document(Results.from_json(json.dumps(results).encode()))).encode()
+    )
     assert "shape.models.blp.upper" in verify(study).stderr
 
 

@@ -195,7 +195,7 @@ def _witness_table(pairs: list[tuple[str, str, Pair]]) -> Table:
         "Why a pair is undecided: two sets of effects that the assumptions both allow. "
         "certificate.json has the effects of the units under a restriction; every other unit is at an end of its box."
     )
-    return table(caption, [*columns, ("Mean effect", "n")], rows)
+    return table("Undecided pairs", caption, [*columns, ("Mean effect", "n")], rows)
 
 
 def _pairs_figure(finding: CompareFinding, shown: list[tuple[str, str, Pair]]) -> Forest:
@@ -275,7 +275,7 @@ def _models_table(finding: CompareFinding) -> Table:
         (regret, "n"),
         ("Could be best", "t"),
     ]
-    return table("Models. Regret is a model's risk less the lowest risk of all.", columns, rows)
+    return table("Models", "Regret is a model's risk less the lowest risk of all.", columns, rows)
 
 
 def _pairs_table(finding: CompareFinding, pairs: list[tuple[str, str, Pair]]) -> Table:
@@ -303,7 +303,7 @@ def _pairs_table(finding: CompareFinding, pairs: list[tuple[str, str, Pair]]) ->
         ("Noise radius", "n"),
         ("Union-bound radius", "n"),
     ]
-    return table("Pairs.", columns, rows)
+    return table("Pairs", "", columns, rows)
 
 
 def _choice(finding: CompareFinding) -> str:
@@ -338,7 +338,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
         for level, group in groups.items()
     ]
     columns = [(str(finding.by), "t"), ("Rows", "n"), ("Finding", "t"), ("Half-width", "n"), ("Target", "t")]
-    out.append(table("Subgroups. results.json has every pair of each.", columns, rows))
+    out.append(table("Subgroups", "results.json has every pair of each.", columns, rows))
     for level, group in groups.items():
         shown = _pairs_to_show(group, claims)
         out.append(

@@ -138,7 +138,9 @@ def _conditions(finding: EffectFinding) -> Table:
             "Both are after the block's own effects, if absorbed.",
         ],
     ]
-    return table("The conditions behind the interval.", [("Diagnostic", "t"), ("Value", "n"), ("Reading", "t")], rows)
+    return table(
+        "The conditions behind the interval", "", [("Diagnostic", "t"), ("Value", "n"), ("Reading", "t")], rows
+    )
 
 
 def _residuals(finding: EffectFinding) -> Plot:

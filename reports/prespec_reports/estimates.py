@@ -69,4 +69,4 @@ def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, refere
         ("Target", "t"),
     ]
     figure = forest(f"By {by}", wording.SUBGROUPS, axis, bars, reference)
-    return [Section(f"Subgroups by {by}", [figure, table("Subgroups. Each is analysed by itself.", columns, rows)])]
+    return [Section(f"Subgroups by {by}", [figure, table("Subgroups", "Each is analysed by itself.", columns, rows)])]

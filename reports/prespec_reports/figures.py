@@ -53,6 +53,7 @@ class Forest(NamedTuple):
     axis: Axis
     bars: list[Bar]
     reference: float | None
+    number: int = 0
 
 
 def forest(title: str, caption: str, label: str, bars: list[Bar], reference: float | None = 0.0) -> Forest:
@@ -74,6 +75,7 @@ class Plot(NamedTuple):
     x: Axis
     y: Axis
     curves: list[Curve]
+    number: int = 0
 
 
 def plot(title: str, caption: str, x_label: str, y_label: str, curves: list[Curve]) -> Plot:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prespec_reports.view import view
-from prespec_runtime.results import Results
+from prespec_reports.document import Document
 
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -18,5 +17,5 @@ _ENVIRONMENT = Environment(
 _ENVIRONMENT.filters["kind"] = lambda block: type(block).__name__
 
 
-def render_html(results: Results) -> str:
-    return _ENVIRONMENT.get_template("report.html").render(document=view(results))
+def render_html(document: Document) -> str:
+    return _ENVIRONMENT.get_template("report.html").render(document=document)

@@ -108,7 +108,9 @@ def _agreement(finding: MeasureFinding, agreement: Agreement) -> Section:
             [f"Model: {numbers.in_full(machine)}", *(f"{counts.get((machine, human), 0):,}" for human in true)]
             for machine in said
         ]
-        out.append(table("Audited rows.", [("Label", "t"), *((f"People: {human:.3g}", "n") for human in true)], rows))
+        out.append(
+            table("Audited rows", "", [("Label", "t"), *((f"People: {human:.3g}", "n") for human in true)], rows)
+        )
     return Section("What the model adds", out)
 
 
@@ -174,6 +176,7 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
     out: list[Block] = [
         Paragraph(plan_sentence(plan)),
         table(
+            "Refresh plans",
             "The expected half-width meets the target at the end of each cycle. Each date's interval holds by itself.",
             columns,
             rows,

@@ -9,13 +9,27 @@ _DIGITS = 3
 _PRECISION = 40
 
 
+class Shown(str):
+    """A number or an interval as it is printed. `values` has the unrounded number, or the two ends."""
+
+    values: tuple[float, ...]
+
+    def __new__(cls, text: str, *values: float) -> "Shown":
+        shown = super().__new__(cls, text)
+        shown.values = values
+        return shown
+
+
+def count(value: int) -> str:
+    return Shown(f"{value:,}", value)
+
+
 def plain(value: float | None, digits: int = _DIGITS, rounding: str = ROUND_HALF_EVEN) -> str:
     if value is None:
         return ""
     number = Decimal(repr(value))
-    return _spell(
-        _rounded(number, min(0, _place(number, digits)) if abs(value) < 1e9 else _place(number, digits), rounding)
-    )
+    place = min(0, _place(number, digits)) if abs(value) < 1e9 else _place(number, digits)
+    return Shown(_spell(_rounded(number, place, rounding)), value)
 
 
 def at_most(value: float | None) -> str:
@@ -27,7 +41,8 @@ def at_least(value: float | None) -> str:
 
 
 def percent(share: float, rounding: str = ROUND_HALF_EVEN) -> str:
-    return _spell(Context(prec=_DIGITS, rounding=rounding).create_decimal(repr(share)).scaleb(2).normalize()) + "%"
+    rounded = Context(prec=_DIGITS, rounding=rounding).create_decimal(repr(share))
+    return Shown(_spell(rounded.scaleb(2).normalize()) + "%", share)
 
 
 def confidence(error_rate: float) -> str:
@@ -51,15 +66,16 @@ def between(lower: float, upper: float) -> tuple[str, str]:
 def beside(value: float, se: float) -> str:
     """To the second digit of its standard error."""
     number = Decimal(repr(value))
-    return _spell(_rounded(number, max(_place(Decimal(repr(se or value)), 2), _place(number, 12)), ROUND_HALF_EVEN))
+    place = max(_place(Decimal(repr(se or value)), 2), _place(number, 12))
+    return Shown(_spell(_rounded(number, place, ROUND_HALF_EVEN)), value)
 
 
 def interval(lower: float, upper: float) -> str:
-    return " to ".join(between(lower, upper))
+    return bounds(Bounded(lower=lower, upper=upper))
 
 
 def bounds(of: Bounded) -> str:
-    return "{} to {}".format(*ends(of))
+    return Shown(" to ".join(ends(of)), of.lower, of.upper)
 
 
 def in_full(value: Decimal | float) -> str:

@@ -54,7 +54,7 @@ def section(results: Results) -> list[Section]:
         ("Commit", "c"),
         ("Digest", "c"),
     ]
-    blocks: list[Block] = [table("The lock.", columns, rows), Bullets(_what_it_proves(registration))]
+    blocks: list[Block] = [table("The lock", "", columns, rows), Bullets(_what_it_proves(registration))]
     for name, version in zip(names[1:], registration.versions[1:], strict=True):
         when = "Outcomes were already present." if version.outcomes_present else "No outcome was present."
         blocks.append(
@@ -102,11 +102,23 @@ def _verdicts(results: Results) -> list[Block]:
         ]
         for name in before | results.claims
     ]
+    columns = [("Claim", "c"), ("As registered", "t"), ("As amended", "t")]
     caption = (
         "The first plan on the first values that the lock recorded, beside the study as it now is. "
         "An outcome that was amended away before the first run was never recorded, and is taken from its file."
     )
-    return [table(caption, [("Claim", "c"), ("As registered", "t"), ("As amended", "t")], rows)] if rows else []
+    return (
+        [
+            table(
+                "Verdicts as registered and as amended",
+                caption,
+                columns,
+                rows,
+            )
+        ]
+        if rows
+        else []
+    )
 
 
 def claim_note(registration: Registration, name: str, verdict: str) -> str:

@@ -9,7 +9,19 @@ from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Declared
 from prespec_compiler.statements import FORMS
 from prespec_reports import numbers, registration, wording
-from prespec_reports.document import Block, Bullets, Card, Document, Paragraph, Section, table
+from prespec_reports.document import (
+    Block,
+    Bullets,
+    Card,
+    Document,
+    Fact,
+    Facts,
+    Listed,
+    Paragraph,
+    Section,
+    numbered,
+    table,
+)
 from prespec_runtime.results import AnyFinding, ClaimResult, CohortSummary, Finding, Results
 
 _MOST_KEYS = 200
@@ -33,7 +45,7 @@ def _kind(finding: Finding) -> Kind:
     return cast(Kind, import_module(f"prespec_reports.{finding.__struct_config__.tag}"))
 
 
-def view(results: Results) -> Document:
+def view(results: Results, listing: Listed) -> Document:
     study = results.study
     sections = [_analysis(name, finding, results) for name, finding in results.analyses.items()]
     sections += [Section(heading, [Paragraph(text)]) for heading, text in study.notes]
@@ -43,8 +55,8 @@ def view(results: Results) -> Document:
         wording.names(study.authors, 100),
         study.question,
         cards(results),
-        registration.standing(results.registration),
-        sections,
+        Facts([Fact("Registered?", registration.standing(results.registration))]),
+        numbered(sections),
     )
 
 
@@ -107,7 +119,7 @@ def _analysis(name: str, finding: AnyFinding, results: Results) -> Section:
         blocks.append(Section("The dropped rows", [Paragraph(_keys(finding.dropped_rows.keys, finding.dropped))], True))
     statements = (*finding.statements, *(result.claim.statement for result in claims))
     blocks.append(
-        Section("Method", [Paragraph(kind.method(finding)), *_statements("The analysis as planned.", statements)])
+        Section("Method", [Paragraph(kind.method(finding)), *_statements("The analysis as planned", statements)])
     )
     exploratory = name in results.registration.exploratory
     return Section(f"{'Exploratory analysis' if exploratory else 'Analysis'}: {name}", blocks)
@@ -118,7 +130,7 @@ def _assumed(finding: Finding) -> Section:
     columns = [("Statement", "c"), ("Meaning", "t"), ("The authors' reason", "t")]
     blocks: list[Block] = [
         Paragraph(wording.GRADES[finding.grade]),
-        table("The data cannot confirm these. If one is wrong, the guarantee is void.", columns, rows),
+        table("Assumptions", "The data cannot confirm these. If one is wrong, the guarantee is void.", columns, rows),
     ]
     if finding.unprotected:
         columns_named = wording.names(finding.unprotected, 30)
@@ -133,10 +145,10 @@ def _rows_used(finding: Finding) -> str:
     )
 
 
-def _statements(caption: str, statements: Iterable[Declared]) -> list[Block]:
+def _statements(title: str, statements: Iterable[Declared]) -> list[Block]:
     """An assumption's reason is left to the table of assumptions."""
     rows = [[one.text, "" if FORMS[one.form].assumption else one.because or ""] for one in statements]
-    return [table(caption, [("Statement", "c"), ("Reason", "t")], rows)] if rows else []
+    return [table(title, "", [("Statement", "c"), ("Reason", "t")], rows)] if rows else []
 
 
 def _keys(keys: list[str], count: int) -> str:
@@ -155,16 +167,16 @@ def _cohort(name: str, cohort: CohortSummary) -> list[Block]:
         blocks.append(
             Paragraph(f"Nothing in it matches {rows} of {spare.table}: {_keys(spare.keys, spare.count)}", "warning")
         )
-    return blocks + _statements(f"The cohort {name} as planned.", cohort.statements)
+    return blocks + _statements(f"The cohort {name} as planned", cohort.statements)
 
 
 def _data(results: Results) -> Section:
     rows = [[file.name, file.file, f"{file.rows:,}", file.reading] for file in results.inputs]
-    blocks: list[Block] = [table("Files.", [("Table", "t"), ("File", "t"), ("Rows", "n"), ("Read as", "t")], rows)]
+    blocks: list[Block] = [table("Files", "", [("Table", "t"), ("File", "t"), ("Rows", "n"), ("Read as", "t")], rows)]
     for name, cohort in results.cohorts.items():
         blocks += _cohort(name, cohort)
     reasons = (*results.study.statements, *(statement for file in results.inputs for statement in file.statements))
-    return Section("Data", blocks + _statements("Other reasons that the authors gave.", reasons))
+    return Section("Data", blocks + _statements("Other reasons that the authors gave", reasons))
 
 
 def _provenance(results: Results) -> Section:
@@ -176,4 +188,4 @@ def _provenance(results: Results) -> Section:
         f"and run prespec verify on {made.spec_file} and this report's folder. "
         "The plan's digest ignores comments, layout and order."
     )
-    return Section("Provenance", [Paragraph(text), table("Digests.", [("Of", "t"), ("SHA-256", "c")], rows)])
+    return Section("Provenance", [Paragraph(text), table("Digests", "", [("Of", "t"), ("SHA-256", "c")], rows)])

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prespec
+from prespec.reporting import document
 from prespec_reports import numbers
 from prespec_reports.figures import axis
 from prespec_reports.html import render_html
@@ -62,7 +63,7 @@ def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
 
 def test_the_report_can_be_made_again_from_results_json(tmp_path):
     outcome = hostile_study(tmp_path)
-    assert render_html(Results.from_json(outcome.results.to_json())) == outcome.html()
+    assert render_html(document(Results.from_json(outcome.results.to_json()))) == outcome.html()
 
 
 @given(FLOATS, FLOATS)

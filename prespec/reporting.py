@@ -1,0 +1,9 @@
+"""From results to the document that every format prints."""
+
+from prespec_reports.document import Document
+from prespec_reports.view import view
+from prespec_runtime.results import Results
+
+
+def document(results: Results) -> Document:
+    return view(results, [])
