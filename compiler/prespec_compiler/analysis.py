@@ -8,6 +8,7 @@ from prespec_compiler import literals
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.cohorts import Cohort
 from prespec_compiler.diagnostics import Code, did_you_mean, listing
+from prespec_compiler.labels import phrase
 from prespec_compiler.plan import Claim, Declared, Let
 from prespec_compiler.terms import Term, exact_text, show
 from prespec_grammar.syntax import Name
@@ -22,6 +23,8 @@ class Shared(TypedDict):
     claims: tuple[Claim, ...]
     unprotected: tuple[str, ...]
     planning: tuple[Let, ...]
+    units: str | None
+    rows_are: str | None
 
 
 class Guess(NamedTuple):
@@ -72,6 +75,8 @@ def shared_fields(
         ),
         unprotected=tuple(sorted(unprotected)),
         planning=_planning(body, planned),
+        units=phrase(body, body.one("units"), "text"),
+        rows_are=phrase(body, body.one("rows"), "plural"),
     )
 
 

@@ -12,6 +12,7 @@ from prespec_compiler.compare import lower_compare
 from prespec_compiler.diagnostics import Code, Diagnostic, Label, listing
 from prespec_compiler.effect import lower_effect
 from prespec_compiler.findings import MAX_ERRORS, Findings, TooManyErrors
+from prespec_compiler.labels import check_labels
 from prespec_compiler.measure import lower_measure
 from prespec_compiler.plan import AnyAnalysis, BuildCohort, Plan, Study
 from prespec_compiler.scope import Scope
@@ -69,6 +70,8 @@ class _Compiler:
             if body.kind == "cohort":
                 cohorts[name] = lower_cohort(name, body, tables, self.doubtful)
         analyses = self._analyses(cohorts)
+        if study:
+            check_labels(self.bodies["study"][0], [cohort.scope for cohort in cohorts.values()], analyses)
         if study is None or self.findings.errors:
             return None
         used = [cohorts[name] for name in sorted({analysis.cohort for analysis in analyses})]

@@ -1,6 +1,7 @@
 """The plan: the calls that the runtime makes, with every default resolved.
 
 It holds the meaning and the prose of a spec, and none of its layout, comments or order. Exact numbers are strings.
+A field that is added has a default and is omitted at it, so that the digests in earlier locks still hold.
 """
 
 import hashlib
@@ -27,7 +28,7 @@ class Declared(Struct, frozen=True):
     because: str | None
 
 
-class Study(Struct, frozen=True):
+class Study(Struct, frozen=True, omit_defaults=True):
     title: str
     authors: tuple[str, ...]
     question: str | None
@@ -36,6 +37,7 @@ class Study(Struct, frozen=True):
     jointly: bool
     seed: int
     statements: tuple[Declared, ...]
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 class Call(Struct, frozen=True, tag_field="call"):
@@ -108,7 +110,7 @@ class Claim(Struct, frozen=True):
     statement: Declared
 
 
-class Analysis(Call, frozen=True):
+class Analysis(Call, frozen=True, kw_only=True, omit_defaults=True):
     cohort: str
     by: str | None
     target: str | None
@@ -116,6 +118,8 @@ class Analysis(Call, frozen=True):
     unprotected: tuple[str, ...]
     """Design columns that are not frozen."""
     planning: tuple[Let, ...]
+    units: str | None = None
+    rows_are: str | None = None
 
     @property
     def uses_error_rate(self) -> bool:

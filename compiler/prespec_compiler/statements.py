@@ -83,6 +83,12 @@ FORMS: dict[str, Form] = {
     "authors": Form(_STUDY, "authors {name:texts}", "Who signs the plan."),
     "question": Form(_STUDY, "question {text:text}", "The question, which opens the report."),
     "note": Form(_STUDY, "note {heading:text} {text:text}", "Prose that a registry asks for.", repeats=True),
+    "label": Form(
+        _STUDY,
+        "label {name:name} {text:text}",
+        "What the report calls each column, model, analysis or claim of this name.",
+        repeats=True,
+    ),
     "confidence": Form(_STUDY, "confidence {level:level}", "The level of each analysis. Default 95%."),
     "confidence_jointly": Form(
         _STUDY,
@@ -130,6 +136,10 @@ FORMS: dict[str, Form] = {
     # every analysis
     "by": Form(ANALYSES, "by {column:column}", "Prespecified subgroups, simultaneous among themselves."),
     "target": Form(ANALYSES, "target half_width {h:constant}", "The widest half-width that the authors accept."),
+    "units": Form(
+        ANALYSES, "units {text:text}", 'The units of the effects or the estimate, such as "percentage points".'
+    ),
+    "rows": Form(ANALYSES, "rows {plural:text}", 'What the rows are, such as "mergers".'),
     "planning": Form(
         ANALYSES,
         "planning {name:name} {expr:number}",

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 from prespec_compiler import literals
 from prespec_compiler.clauses import Body
+from prespec_compiler.labels import labels_of
 from prespec_compiler.plan import Study
 from prespec_compiler.scope import Scope
 from prespec_compiler.terms import exact_text
@@ -25,4 +26,5 @@ def lower_study(body: Body) -> Study:
         jointly=confidence is not None and confidence.form == "confidence_jointly",
         seed=int((seed and seed["n"]) or 0),
         statements=body.declared(clause for clause in body.clauses if clause.declared.because),
+        labels=labels_of(body),
     )

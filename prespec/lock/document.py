@@ -31,6 +31,7 @@ def registration_document(plan: Plan, entry: Entry) -> str:
         ("Hypotheses", claims),
         ("Existing data", [presence, *held]),
         ("Data sources and variables", [line for call in plan.tables for line in _described(call)]),
+        ("Labels", [f"{name}: {text}" for name, text in study.labels]),
         ("Sample, exclusions and weights", [line for call in plan.cohorts for line in _described(call)]),
         ("Analyses and assumptions", [line for call in plan.analyses for line in _described(call)]),
         ("Inference criteria", [rule]),

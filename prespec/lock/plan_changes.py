@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from prespec_compiler.plan import Analysis, BuildCohort, Call, ColumnSpec, Declared, Plan, ReadTable, Study
-from prespec_compiler.terms import show_text
+from prespec_compiler.terms import show_name, show_text
 
 
 def plan_changes(old: Plan, new: Plan) -> list[str]:
@@ -71,6 +71,7 @@ def _settings(study: Study) -> dict[str, str]:
         "question": "" if study.question is None else show_text(study.question),
         "confidence": confidence(study),
         "seed": str(study.seed),
+        **{f"label {show_name(name)}": show_text(text) for name, text in study.labels},
     }
     for title, text in study.notes:
         key = f"note {show_text(title)}"

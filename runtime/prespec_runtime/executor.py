@@ -51,10 +51,11 @@ def analyse(call: Analysis, plan: Plan, frame: Frame, context: Context, claims: 
     groups, warnings = subgroups_of(call, selection)
     overall, each = error_rates(plan, len(groups))
     parts = [Part(None, slice(None), overall), *(Part(level, groups[level][0], each) for level in groups)]
-    answers = kind.analyse(call, Job(selection, parts, plan.study.seed, context))
+    answers = kind.analyse(call, Job(selection, parts, plan.study.seed, context, dict(plan.study.labels)))
     for part, (finding, judge) in zip(parts, answers, strict=True):
         kept, dropped = selection.rows[part.members], selection.dropped if part.level is None else groups[part.level][1]
         finding.cohort, finding.rows, finding.dropped = call.cohort, len(kept), len(dropped)
+        finding.units, finding.rows_are = call.units, call.rows_are
         finding.dropped_rows = selection.describe_dropped(dropped, kept)
         finding.error_rate = part.alpha if call.uses_error_rate else None
         finding.assumptions = _assumptions((*call.statements, *frame.call.statements))

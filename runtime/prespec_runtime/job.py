@@ -54,6 +54,7 @@ class Job:
     parts: list[Part]
     seed: int
     context: Context
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @contextmanager

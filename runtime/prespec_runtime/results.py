@@ -71,6 +71,8 @@ class Finding(Struct, kw_only=True, tag_field="kind"):
     statements: tuple[Declared, ...] = ()
     assumptions: tuple[Assumption, ...] = ()
     unprotected: tuple[str, ...] = ()
+    units: str | None = None
+    rows_are: str | None = None
 
 
 class Bounded(Struct, kw_only=True):
@@ -334,6 +336,8 @@ class Provenance(Struct, frozen=True):
     spec_file: str
     spec_sha256: str
     plan_sha256: str
+    spec_text: str | None = None
+    """In the formatter's layout, without its comments, which no lock protects."""
 
 
 class Results(Struct, frozen=True):

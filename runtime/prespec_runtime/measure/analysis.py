@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 
 from prespec_compiler.diagnostics import PrespecError, counted
 from prespec_compiler.plan import Claim, Measure
-from prespec_compiler.terms import LABEL, Column, show
+from prespec_compiler.terms import LABEL, Column, Term, show
 from prespec_runtime.arrays import Indices
 from prespec_runtime.claims import decide
 from prespec_runtime.distributions import normal_above
@@ -39,8 +40,22 @@ def analyse(call: Measure, job: Job) -> list[Answer]:
     for part in job.parts:
         with in_part(call, part):
             found = _Measurement(call, inputs, *inputs.corpus(part.members), part.alpha, job.seed).finding()
+        found.estimand = _estimand(call, job.labels)
         answers.append(Answer(found, partial(_judge, call, found)))
     return answers
+
+
+def _estimand(call: Measure, labels: Mapping[str, str]) -> str:
+    """Unless `label` has a label of its own, it takes that of a lone rater's column."""
+
+    def shown(term: Term) -> str:
+        if term == LABEL and LABEL.op not in labels and len(call.raters) == 1:
+            return labels.get(call.raters[0].name, LABEL.op) if isinstance(call.raters[0], Column) else LABEL.op
+        return labels.get(term.name if isinstance(term, Column) else show(term), show(term))
+
+    if call.regressor is None:
+        return f"the mean of {shown(call.outcome)}"
+    return f"the {'logistic ' * call.logistic}slope of {shown(call.outcome)} on {shown(call.regressor)}"
 
 
 def _judge(call: Measure, found: MeasureFinding, claim: Claim) -> ClaimResult:
@@ -65,11 +80,8 @@ class _Measurement:
             inputs.selection.rows[rows],
             float(Fraction(call.drift.size)),
         )
-        estimand = f"the mean of {show(call.outcome)}"
-        if call.regressor:
-            estimand = f"the {'logistic ' * call.logistic}slope of {show(call.outcome)} on {show(call.regressor)}"
         self.found = MeasureFinding(
-            grade="asymptotic", half_width=0, estimand=estimand, lower=0, upper=0, labels=len(corpus.audited)
+            grade="asymptotic", half_width=0, estimand="", lower=0, upper=0, labels=len(corpus.audited)
         )
 
     def finding(self) -> MeasureFinding:
