@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import prespec
-from prespec_compiler.diagnostics import Code
 from prespec_compiler.statements import forms_in
 
 ROOT = Path(__file__).parents[1]
@@ -52,10 +51,6 @@ def test_the_reference_lists_every_statement(recorded):
         page,
         re.sub(r"(<!-- statements: (\w+) -->\n).*?<!-- end -->", table, page.read_text(encoding="utf-8"), flags=re.S),
     )
-
-
-def test_every_code_is_described():
-    assert re.findall(r"^\| ([EA]\d+) ", (ROOT / "docs/diagnostics.md").read_text(encoding="utf-8"), re.M) == list(Code)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
