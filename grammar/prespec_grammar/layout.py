@@ -3,6 +3,7 @@
 The author chooses where a long statement breaks, and where a blank line divides a block.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -14,6 +15,8 @@ from prespec_grammar.syntax import Broken, Call, Items, Node, Operation, Range, 
 _INDENT = "  "
 _OPENERS = ("(", "[", "{")
 _CLOSERS = (")", "]", "}")
+# Between tokens: a line that holds only a comment, or a comment that ends a line.
+_COMMENT = re.compile(r"\n[^\n#]*+#.*|#.*")
 
 _Lead = Literal["", " ", "break", "statement", "block"]
 
@@ -34,14 +37,25 @@ class _Token(NamedTuple):
 
 def formatted(source: str) -> str:
     """The text in the layout, in Unicode NFC and with LF line ends. Raises `Unparsable` on a syntax error."""
+    return _laid_out(source, keep_comments=True)
+
+
+def without_comments(text: str) -> str:
+    """The same as `formatted`, with every comment left out."""
+    return _laid_out(text, keep_comments=False)
+
+
+def _laid_out(source: str, keep_comments: bool) -> str:
     spec = parse(source)
     if spec.faults or any(isinstance(line, Broken) for block in spec.blocks for line in (block.header, *block.body)):
         raise Unparsable("the spec has syntax errors")
     text, end = spec.source, 0
     rows: list[list[str]] = []
     opening = True
-    for token in (*_tokens(spec), _Token((len(text), len(text)), "block", 0)):
+    for token in (*_tokens(spec, keep_comments), _Token((len(text), len(text)), "block", 0)):
         gap, word = text[end : token.span[0]], text[slice(*token.span)]
+        if not keep_comments:
+            gap = _COMMENT.sub("", gap)
         if token.lead in ("", " ") and "#" not in gap:
             rows[-1] += token.lead, word
         else:
@@ -68,7 +82,7 @@ def _start_row(rows: list[list[str]], gap: str, token: _Token, opening: bool) ->
     rows += [[]] * (blank and not opening and not token.closes) + [[_INDENT * token.depth]]
 
 
-def _tokens(spec: Spec) -> Iterator[_Token]:
+def _tokens(spec: Spec, keep_comments: bool) -> Iterator[_Token]:
     source = spec.source
     statements = (line for block in spec.blocks for line in (block.header, *block.body))
     header: Statement | None = None
@@ -86,12 +100,15 @@ def _tokens(spec: Spec) -> Iterator[_Token]:
             parsed = next(statements)
             assert isinstance(parsed, Statement)
             statement = parsed
-            tokens = list(_statement(source, statement, token_spans(source, line.span, header), header is not None))
+            spans = token_spans(source, line.span, header)
+            tokens = list(_statement(source, statement, spans, header is not None, keep_comments))
         last = source[slice(*tokens[-1].span)]
         yield from tokens
 
 
-def _statement(source: str, statement: Statement, spans: list[Span], in_block: bool) -> Iterator[_Token]:
+def _statement(
+    source: str, statement: Statement, spans: list[Span], in_block: bool, keep_comments: bool
+) -> Iterator[_Token]:
     base = row = int(in_block)
     yield _Token(spans[0], "statement" if in_block else "block", base)
     tight = _tight_after(statement)
@@ -102,7 +119,7 @@ def _statement(source: str, statement: Statement, spans: list[Span], in_block: b
         closes = word in _CLOSERS
         depth = opened.pop() if closes else (opened[-1] if opened else base) + 1
         lead: _Lead = " "
-        if span == because or "#" in gap or ("\n" in gap and word != ","):
+        if span == because or ("\n" in gap and (word != "," or (keep_comments and "#" in gap))):
             lead, row = "break", depth
         elif closes or word in (",", ":", "%", "^") or previous in (*_OPENERS, "^") or before[1] in tight:
             lead = ""
