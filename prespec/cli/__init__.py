@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from prespec.cli import designing, editing, registering, running, writing
-from prespec.cli.printing import Exit, located, show
+from prespec.cli import designing, editing, helping, registering, running, writing
+from prespec.cli.printing import Exit, hint, located, show
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import PrespecError, VerificationError
 
@@ -26,6 +26,8 @@ class _Commands(click.Group):
         except PrespecError as error:
             show(*located(error))
             ctx.exit(Exit.NOT_VERIFIED if isinstance(error, VerificationError) else Exit.FAULT)
+        finally:
+            hint(ctx)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -34,7 +36,7 @@ def main() -> None:
     """Write a study's plan before the outcomes exist, and run it when they do."""
 
 
-for _module in (writing, designing, registering, running, editing):
+for _module in (writing, designing, registering, running, editing, helping):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

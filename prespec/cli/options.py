@@ -1,5 +1,6 @@
 """The arguments that several commands take."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -14,6 +15,11 @@ def data_files(_: click.Context, __: click.Parameter | None, pairs: tuple[str, .
     if not all(files.values()) or len(files) < len(pairs):
         raise click.BadParameter("write NAME=PATH, once for each table")
     return files
+
+
+def completing(words: Callable[[], Iterable[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Shell completion from words that are found only when they are asked for."""
+    return lambda _, __, start: [str(word) for word in words() if word.casefold().startswith(start.casefold())]
 
 
 PATH = click.Path(path_type=Path)

@@ -13,6 +13,8 @@ from prespec_compiler.diagnostics import (
     render,
 )
 
+_FIRST_ERROR = "prespec.first_error"
+
 
 class Exit(IntEnum):
     """click itself exits with 2 on wrong usage."""
@@ -32,6 +34,14 @@ def show(diagnostics: Iterable[Diagnostic], source: str, file: str) -> None:
     for diagnostic in diagnostics:
         head, colon, rest = render(diagnostic, source, file).partition(":")
         click.echo(click.style(head, fg="red" if diagnostic.is_error else "yellow", bold=True) + colon + rest, err=True)
+        if diagnostic.is_error:
+            click.get_current_context().meta.setdefault(_FIRST_ERROR, diagnostic.code)
+
+
+def hint(ctx: click.Context) -> None:
+    """The last line of a command that showed errors."""
+    if code := ctx.meta.get(_FIRST_ERROR):
+        click.echo(f"For more about an error, run `prespec explain {code}`.", err=True)
 
 
 def say(headline: str, details: Iterable[str] = ()) -> None:

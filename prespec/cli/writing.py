@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from prespec import api
-from prespec.cli.options import PATH, data_files, spec_argument
+from prespec.cli.options import PATH, completing, data_files, spec_argument
 from prespec.cli.printing import Exit, located, say, show
 from prespec_compiler.diagnostics import (
     Diagnostic,
@@ -18,8 +18,14 @@ from prespec_compiler.diagnostics import (
 )
 
 
+def _templates() -> list[str]:
+    from prespec.examples import templates
+
+    return templates()
+
+
 @click.command()
-@click.argument("template", required=False)
+@click.argument("template", required=False, shell_complete=completing(_templates))
 @click.argument("folder", type=PATH, required=False)
 @click.option("--from", "file", type=PATH, metavar="FILE", help="Print a draft of this file's `data` block instead.")
 @click.option("--sheet", metavar="NAME", help="With --from: the workbook's sheet.")
@@ -40,7 +46,7 @@ def init(template: str | None, folder: Path | None, file: Path | None, sheet: st
 
 
 @click.command()
-@click.argument("specs", nargs=-1, required=True)
+@click.argument("specs", type=click.Path(readable=False), nargs=-1, required=True)
 @click.option(
     "--data",
     "with_data",
