@@ -16,7 +16,7 @@ from prespec_compiler.terms import AGGREGATES, LABEL, TAU, Column, Term, exact_t
 from prespec_grammar import syntax
 from prespec_grammar.syntax import Block, Broken, Node, Statement
 
-_TYPES = ("number", "percent", "flag", "category", "date")
+TYPES = ("number", "percent", "flag", "category", "date")
 
 
 @dataclass
@@ -198,8 +198,8 @@ class ArgumentReader:
     def type(self, node: syntax.Type) -> tuple[ColumnSpec, str] | None:
         """A column's type, as a spec that still needs its name."""
         name: Any = node.name.name
-        if name not in _TYPES:
-            self.findings.unknown("type", node.name, _TYPES)
+        if name not in TYPES:
+            self.findings.unknown("type", node.name, TYPES)
         elif node.within is None:
             return ColumnSpec("", name, False), name
         elif name in ("number", "percent") and isinstance(node.within, syntax.Range):
@@ -239,6 +239,7 @@ class Body:
         self.header, self.kind, self.findings = block.header, block.header.form, findings
         self.statements: list[Statement] = []
         self.clauses: list[Clause] = []
+        self._by_slot: dict[str, Clause] = {}
         self.broken = [line for line in block.body if isinstance(line, Broken)]
         self._attempted = {syntax_faults.intended_keyword(line, self.kind) for line in self.broken}
         for line in self.broken:
@@ -258,13 +259,20 @@ class Body:
             self._clause(statement, reader) for statement in (self.statements if statements is None else statements)
         ]
         self.clauses += clauses
+        for clause in clauses:
+            self._by_slot.setdefault(slot_of(FORMS[clause.form]), clause)
         return clauses
+
+    def header_name(self, position: int) -> syntax.Name:
+        name = self.header.args[position]
+        assert isinstance(name, syntax.Name)
+        return name
 
     def all(self, *forms: str) -> list[Clause]:
         return [clause for clause in self.clauses if clause.form in forms]
 
     def one(self, slot: str) -> Clause | None:
-        return next((clause for clause in self.clauses if slot_of(FORMS[clause.form]) == slot), None)
+        return self._by_slot.get(slot)
 
     def attempted(self, keyword: str) -> bool:
         """Whether a line that could not be parsed was probably this statement."""

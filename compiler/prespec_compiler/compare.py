@@ -14,7 +14,7 @@ from prespec_compiler.scope import Scope
 from prespec_compiler.terms import IRRATIONAL, Apply, Column, Constant, Term, columns_of, exact_text, show, subterms
 from prespec_grammar.syntax import Name, Range
 
-_PLANNED = {
+PLANNED = {
     "truth": ANY_SIGN._replace(by_row=True),
     "spread": NOT_NEGATIVE,
     "se": NOT_NEGATIVE._replace(by_row=True),
@@ -52,7 +52,7 @@ def lower_compare(name: str, body: Body, cohort: Cohort) -> Compare:
     if not benchmark:
         unprotected |= discipline.enforce(cohort.scope, None, body.findings, design=[*sizes, *restrictions_of(body)])
     return Compare(
-        **shared_fields(name, body, cohort, unprotected, _PLANNED),
+        **shared_fields(name, body, cohort, unprotected, PLANNED),
         forecasts=_forecasts(body, cohort.scope),
         benchmark=benchmark["expr"] if benchmark else None,
         box=answer["ends"] if answer else None,

@@ -1,6 +1,5 @@
 """The whole compiler: text in; a plan, or every independent fault, out."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,9 +8,10 @@ from prespec_compiler.analysis import claims_of
 from prespec_compiler.clauses import Body
 from prespec_compiler.cohorts import Cohort, lower_cohort, whole_table
 from prespec_compiler.compare import lower_compare
+from prespec_compiler.declarations import Declarations
 from prespec_compiler.diagnostics import Code, Diagnostic, Label, listing
 from prespec_compiler.effect import lower_effect
-from prespec_compiler.findings import MAX_ERRORS, Findings, TooManyErrors
+from prespec_compiler.findings import MAX_ERRORS, Findings, Ignored, TooManyErrors
 from prespec_compiler.labels import check_labels
 from prespec_compiler.measure import lower_measure
 from prespec_compiler.plan import AnyAnalysis, BuildCohort, Plan, Study
@@ -19,10 +19,16 @@ from prespec_compiler.scope import Scope
 from prespec_compiler.study import lower_study
 from prespec_compiler.tables import Table, lower_table
 from prespec_compiler.terms import number
-from prespec_grammar.parser import parse
+from prespec_grammar.parser import ParsedLines, parse
 from prespec_grammar.syntax import Broken, Name, Number, Spec, Statement
 
 MAX_SPEC_SIZE = 500_000
+_TOO_LONG = Diagnostic(
+    Code.LIMIT,
+    f"a spec may have at most {MAX_SPEC_SIZE:,} characters",
+    (Label((0, 0)),),
+    remedy="Check that this file is the spec. Data belong in data files.",
+)
 
 LOWERINGS: dict[str, Callable[[str, Body, Cohort], AnyAnalysis]] = {
     "compare": lower_compare,
@@ -39,33 +45,53 @@ class Compilation(NamedTuple):
     """The errors or, if there is a plan, the advice."""
 
 
+class Survey(NamedTuple):
+    """What an editor needs to know of a spec, however many faults it has."""
+
+    spec: Spec
+    diagnostics: tuple[Diagnostic, ...]
+    declarations: Declarations
+
+
 def compile_spec(text: str) -> Compilation:
     if len(text) > MAX_SPEC_SIZE:
-        message = f"a spec may have at most {MAX_SPEC_SIZE:,} characters"
-        remedy = "Check that this file is the spec. Data belong in data files."
-        return Compilation(text, None, (Diagnostic(Code.LIMIT, message, (Label((0, 0)),), remedy=remedy),))
-    spec, findings = parse(text), Findings()
-    try:
-        plan = _Compiler(spec, findings).plan()
-    except TooManyErrors:
-        last = Diagnostic(Code.LIMIT, f"stopped after {MAX_ERRORS} errors", remedy="Mend these, and check again.")
-        return Compilation(spec.source, None, (*findings.in_order(), last))
-    return Compilation(spec.source, plan, findings.in_order())
+        return Compilation(text, None, (_TOO_LONG,))
+    return _Compiler(parse(text), Findings()).compile()
+
+
+def survey(text: str, parsed: ParsedLines) -> Survey:
+    if len(text) > MAX_SPEC_SIZE:
+        return Survey(parse(""), (_TOO_LONG,), Declarations())
+    compiler = _Compiler(parse(text, parsed), Findings())
+    diagnostics = compiler.compile().diagnostics
+    if compiler.findings.errors >= MAX_ERRORS:
+        compiler = _Compiler(compiler.spec, Ignored())
+        compiler.compile()
+    return Survey(compiler.spec, diagnostics, compiler.declarations)
 
 
 class _Compiler:
     def __init__(self, spec: Spec, findings: Findings) -> None:
         self.spec, self.findings = spec, findings
-        self.bodies: defaultdict[str, list[Body]] = defaultdict(list)
+        self.declarations = Declarations()
+        self.bodies = self.declarations.bodies
         self.doubtful: set[str] = set()
         """Words in headers that could not be parsed: blocks of such kinds and names may exist."""
 
-    def plan(self) -> Plan | None:
+    def compile(self) -> Compilation:
+        try:
+            plan = self._plan()
+        except TooManyErrors:
+            last = Diagnostic(Code.LIMIT, f"stopped after {MAX_ERRORS} errors", remedy="Mend these, and check again.")
+            return Compilation(self.spec.source, None, (*self.findings.in_order(), last))
+        return Compilation(self.spec.source, plan, self.findings.in_order())
+
+    def _plan(self) -> Plan | None:
         self._read_blocks()
         study = self._study()
-        rows = self._named("tables or cohorts", self.bodies["data"] + self.bodies["cohort"])
+        rows = self.declarations.rows = self._named("tables or cohorts", self.bodies["data"] + self.bodies["cohort"])
         tables = {name: lower_table(name, body) for name, body in rows.items() if body.kind == "data"}
-        cohorts = {name: whole_table(table) for name, table in tables.items()}
+        cohorts = self.declarations.cohorts = {name: whole_table(table) for name, table in tables.items()}
         for name, body in rows.items():
             if body.kind == "cohort":
                 cohorts[name] = lower_cohort(name, body, tables, self.doubtful)
@@ -125,9 +151,9 @@ class _Compiler:
     def _named(self, noun: str, bodies: list[Body]) -> dict[str, Body]:
         named: dict[str, Body] = {}
         for body in sorted(bodies, key=lambda body: body.header.span):
-            name = _name(body, 0)
+            name = body.header_name(0)
             if (first := named.setdefault(name.name, body)) is not body:
-                self.findings.duplicate(noun, name, _name(first, 0).span)
+                self.findings.duplicate(noun, name, first.header_name(0).span)
         return named
 
     def _analyses(self, cohorts: dict[str, Cohort]) -> list[AnyAnalysis]:
@@ -137,7 +163,7 @@ class _Compiler:
         analyses = []
         claims: dict[str, Name] = {}
         for name, body in bodies.items():
-            source = _name(body, 1)
+            source = body.header_name(1)
             if (cohort := cohorts.get(source.name)) is None:
                 if source.name not in self.doubtful:
                     self.findings.unknown("cohort or `data` block", source, cohorts, "Add a block with that name.")
@@ -156,12 +182,6 @@ class _Compiler:
 
         needed = {name for cohort in used for name in (cohort.call.name, cohort.call.table, *cohort.call.joins)}
         for name in rows.keys() - needed:
-            advise("table" if name in tables else "cohort", name, _name(rows[name], 0).span)
+            advise("table" if name in tables else "cohort", name, rows[name].header_name(0).span)
         for symbol in (symbol for cohort in used for symbol in cohort.scope.symbols.values() if not symbol.used):
             advise("column", symbol.name, symbol.span)
-
-
-def _name(body: Body, position: int) -> Name:
-    name = body.header.args[position]
-    assert isinstance(name, Name)
-    return name

@@ -21,7 +21,7 @@ from prespec_compiler.terms import columns_of, exact_text, number
 from prespec_grammar.syntax import Name
 
 MAX_REPEATS = 1000
-_PLANNED = {"slope": ANY_SIGN, "sd": POSITIVE, "treatment_sd": POSITIVE, "correlation": SHARE}
+PLANNED = {"slope": ANY_SIGN, "sd": POSITIVE, "treatment_sd": POSITIVE, "correlation": SHARE}
 
 
 def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
@@ -48,7 +48,7 @@ def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
     by_column = column_of(folds)
     kind: Any = drift and drift.form.removeprefix("drift_")
     return Effect(
-        **shared_fields(name, body, cohort, unprotected, _PLANNED),
+        **shared_fields(name, body, cohort, unprotected, PLANNED),
         outcome=argument(outcome, "expr"),
         treatment=argument(treatment, "expr"),
         controls=controls_of(body),

@@ -13,7 +13,7 @@ from prespec_grammar import syntax
 FUNCTIONS = {"log": 1, "exp": 1, "sqrt": 1, "abs": 1, "known": 1, "mod": 2, "min": 2, "max": 2}
 """Each function's number of arguments. `min` and `max` also take more."""
 
-_NOUNS = {"number": "a number", "flag": "a condition", "category": "text", "date": "a date"}
+NOUNS = {"number": "a number", "flag": "a condition", "category": "text", "date": "a date"}
 _REMEDIES = {
     ("number", "category"): 'Declare the column as `number`, or make a condition of it, as in `x == "a"`.',
     ("number", "date"): "Dates and numbers do not mix. Compare it with a date, as in `x >= 2020-01-31`.",
@@ -158,9 +158,9 @@ class Typer:
             if part.type != wanted and (part.type, wanted) != ("flag", "number"):
                 self.findings.add(
                     Code.TYPE,
-                    f"{_NOUNS[wanted]} is needed here, but `{show(part.term)}` is {_NOUNS[part.type]}",
+                    f"{NOUNS[wanted]} is needed here, but `{show(part.term)}` is {NOUNS[part.type]}",
                     Label(part.span),
-                    remedy=_REMEDIES.get((wanted, part.type), f"Use {_NOUNS[wanted]}, or change the column's type."),
+                    remedy=_REMEDIES.get((wanted, part.type), f"Use {NOUNS[wanted]}, or change the column's type."),
                 )
                 return False
         return True

@@ -46,3 +46,17 @@ class Findings:
         """Errors from the top of the file down. Advice waits until there are none."""
         chosen = [found for found in self._found if found.is_error] or list(self._found)
         return tuple(sorted(chosen, key=lambda found: found.labels[0].span))
+
+
+class Ignored(Findings):
+    """For a spec that is known to be at fault: the passes go on to its end, and nothing is kept."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.errors = 1
+
+    def add(self, code: Code, message: str, *labels: Label, reason: str = "", remedy: str) -> None:
+        return None
+
+    def unknown(self, noun: str, name: Name, known: Iterable[str], otherwise: str = "") -> None:
+        return None

@@ -14,7 +14,7 @@ from prespec_compiler.supports import Supports
 from prespec_compiler.terms import LABEL, Term, exact_text, show
 
 _BASELINE = 100
-_PLANNED = {"sd": POSITIVE, "sensitivity": POSITIVE, "error": SHARE}
+PLANNED = {"sd": POSITIVE, "sensitivity": POSITIVE, "error": SHARE}
 
 
 def lower_measure(name: str, body: Body, cohort: Cohort) -> Measure:
@@ -46,7 +46,7 @@ def lower_measure(name: str, body: Body, cohort: Cohort) -> Measure:
     unprotected = discipline.enforce(cohort.scope, human, body.findings, design=design)
     how: Any = adjudicate and adjudicate.form.removeprefix("adjudicate_")
     return Measure(
-        **shared_fields(name, body, cohort, unprotected, _PLANNED),
+        **shared_fields(name, body, cohort, unprotected, PLANNED),
         machine=argument(machine, "expr"),
         raters=argument(human, "expr"),
         adjudicate=how,

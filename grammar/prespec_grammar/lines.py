@@ -42,6 +42,16 @@ def comments(source: str) -> list[str]:
     return [piece.rstrip(" \t") for piece in _PIECE.findall(source) if piece[0] == "#"]
 
 
+def piece_at(source: str, offset: int) -> Span:
+    """The word, text or comment that touches this offset. Without one, the span is empty."""
+    for piece in _PIECE.finditer(source, source.rfind("\n", 0, offset) + 1):
+        if piece.start() > offset:
+            break
+        if piece.end() >= offset and re.match(r'[\w"`#]', piece[0]):
+            return piece.span()
+    return offset, offset
+
+
 def _line_from(source: str, start: int) -> Line:
     opened: list[re.Match[str]] = []
     previous, end = "", start

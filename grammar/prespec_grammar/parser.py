@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
@@ -47,13 +47,39 @@ def normalised(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
 
 
-def parse(text: str) -> Spec:
-    source = normalised(text)
+class ParsedLines:
+    """The lines of the last text that was parsed. After an edit, those that are unchanged need only be moved."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str, str], tuple[int, Statement | Broken]] = {}
+        self._current = self._last
+
+    def start_text(self) -> None:
+        self._last, self._current = self._current, {}
+
+    def parse(self, source: str, line: Line, start: str) -> Statement | Broken:
+        if line.kind != "line":
+            return _parse_line(source, line, start)
+        offset, key = line.span[0], (source[slice(*line.span)], start)
+        if known := self._current.get(key) or self._last.get(key):
+            node = known[1] if known[0] == offset else syntax.moved(known[1], offset - known[0])
+        else:
+            node = _parse_line(source, line, start)
+        self._current[key] = offset, node
+        return node
+
+
+def parse(text: str, parsed: ParsedLines | None = None) -> Spec:
+    source, parsed = normalised(text), parsed or ParsedLines()
+    parsed.start_text()
     blocks: list[tuple[Statement | Broken, list[Statement | Broken]]] = []
+    insides: dict[int, Span] = {}
     faults: list[Broken] = []
     brace: Span | None = None
     lines = list(logical_lines(source))
     for before, line, after in zip([None, *lines], lines, [*lines[1:], None], strict=False):
+        if brace is not None:
+            insides[len(blocks) - 1] = brace[1], line.span[0]
         if line.kind == "{":
             if before is None or before.kind in ("{", "}"):
                 blocks.append((Broken(line.span, "no header"), []))
@@ -65,24 +91,47 @@ def parse(text: str) -> Spec:
         elif brace is None or (after is not None and after.kind == "{"):
             if brace is not None:
                 faults.append(Broken(brace, "unclosed block"))
-            blocks.append((_parse_line(source, line, "top"), []))
+            brace = None
+            blocks.append((parsed.parse(source, line, "top"), []))
         else:
             header, body = blocks[-1]
-            body.append(_parse_line(source, line, _start_rule(header)))
+            body.append(parsed.parse(source, line, _start_rule(header)))
     if brace is not None:
         faults.append(Broken(brace, "unclosed block"))
-    return Spec(source, tuple(Block(header, tuple(body)) for header, body in blocks), tuple(faults))
+        insides[len(blocks) - 1] = brace[1], len(source)
+    built = (Block(header, tuple(body), insides.get(at)) for at, (header, body) in enumerate(blocks))
+    return Spec(source, tuple(built), tuple(faults))
 
 
 def token_spans(source: str, line: Span, header: Statement | Broken | None) -> list[Span]:
     """The tokens of a line that parses. `header` opens the block that holds it, if one does."""
-    start = "top" if header is None else _start_rule(header)
-    tokens = line_parser().parse_interactive(source[slice(*line)], start=start).exhaust_lexer()
+    tokens = line_parser().parse_interactive(source[slice(*line)], start=_start_rule(header)).exhaust_lexer()
     return [_span(token, line[0]) for token in tokens]
 
 
-def _start_rule(header: Statement | Broken) -> str:
-    """The grammar's rule for the lines under this header."""
+class Opening(NamedTuple):
+    """The start of a line. A keyword or sign is spelt as it is typed, and any other token by its kind, in capitals."""
+
+    tokens: tuple[str, ...]
+    following: frozenset[str]
+    """The tokens that may come next."""
+
+
+def opening(text: str, header: Statement | Broken | None) -> Opening | None:
+    """Read the start of a line under this header. None if no statement starts so."""
+    parser = line_parser().parse_interactive(text, start=_start_rule(header))
+    try:
+        tokens = parser.exhaust_lexer()
+    except (UnexpectedCharacters, UnexpectedToken):
+        return None
+    following = parser.accepts()  # type: ignore[no-untyped-call]
+    return Opening(tuple(_spelling(token.type) for token in tokens), frozenset(map(_spelling, following)))
+
+
+def _start_rule(header: Statement | Broken | None) -> str:
+    """The grammar's rule for the lines under this header, or outside the blocks."""
+    if header is None:
+        return "top"
     table = header.form == "data" if isinstance(header, Statement) else header.words[:1] == ("data",)
     return "table_line" if table else "line"
 

@@ -1,8 +1,9 @@
 """The syntax tree. Every node knows where it stands in the source."""
 
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 Span = tuple[int, int]
 """Start and end, as offsets into `Spec.source`."""
@@ -84,6 +85,8 @@ class Broken(Node, frozen=True):
 class Block(Struct, frozen=True):
     header: Statement | Broken
     body: tuple[Statement | Broken, ...]
+    inside: Span | None
+    """What stands between the braces, if there are any. An unclosed block reaches the next one, or the end."""
 
 
 class Spec(Struct, frozen=True):
@@ -91,3 +94,20 @@ class Spec(Struct, frozen=True):
     blocks: tuple[Block, ...]
     faults: tuple[Broken, ...]
     """Faults in the braces, which belong to no line."""
+
+
+_Node = TypeVar("_Node", bound=Node)
+
+
+def moved(node: _Node, by: int) -> _Node:
+    """The node as it would be parsed this much further into the source."""
+    fields: list[Any] = list(astuple(node))
+    for at, field in enumerate(fields):
+        if type(field) is tuple:
+            if field and type(field[0]) is int:
+                fields[at] = field[0] + by, field[1] + by
+            elif field and type(field[0]) is not str:
+                fields[at] = tuple([child and moved(child, by) for child in field])
+        elif isinstance(field, Node):
+            fields[at] = moved(field, by)
+    return type(node)(*fields)
