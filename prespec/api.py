@@ -16,6 +16,7 @@ from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Measure, Plan
+from prespec_grammar.layout import without_comments
 from prespec_runtime.results import Provenance
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Spec:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest())
+        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest(), without_comments(self.source))
 
     def __repr__(self) -> str:
         return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"

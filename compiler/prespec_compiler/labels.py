@@ -30,32 +30,38 @@ def check_labels(body: Body, scopes: Sequence[Scope], analyses: Sequence[AnyAnal
     """A label names one thing, and cannot be mistaken for another. Unknown names wait until all else is sound."""
     if not (clauses := body.all("label")):
         return
-    sound = not body.findings.errors
-    known = {name for scope in scopes for name in scope.symbols} | set(_names(analyses))
-    groups = [one.spec for scope in scopes for one in scope.symbols.values() if one.spec and one.is_group]
-    by_name: dict[str, Clause] = {}
-    by_text: dict[str, Clause] = {}
-    unlabelled = {_folded(name): name for name in sorted(known - {clause["name"] for clause in clauses})}
+    sound, labels = not body.findings.errors, dict[str, Clause]()
     for clause in clauses:
-        name, text = clause["name"], _folded(clause["text"])
-        if (first := by_name.setdefault(name, clause)) is not clause:
-            body.findings.duplicate("labels for what is", clause.nodes["name"], first.nodes["name"].span)
-        elif (first := by_text.setdefault(text, clause)) is not clause or text in unlabelled:
-            other = unlabelled.get(text, first["name"])
+        if (first := labels.setdefault(clause["name"], clause)) is not clause:
+            second = clause.label("the second", "name"), first.label("the first", "name")
+            body.findings.add(Code.DUPLICATE_NAME, f"`{clause['name']}` has two labels", *second, remedy="Keep one.")
+    groups = [one.spec for scope in scopes for one in scope.symbols.values() if one.spec and one.is_group]
+    variables = {name for scope in scopes for name in scope.symbols} | set(_models(analyses))
+    variables |= {name for name in labels if any(group.matches(name) for group in groups)}
+    kinds = variables, {call.name for call in analyses}, {claim.name for call in analyses for claim in call.claims}
+    for names in kinds:
+        _keep_apart(body, names, labels)
+    known = set().union(*kinds)
+    for name in labels.keys() - known if sound else ():
+        body.findings.unknown(
+            "column, model, analysis or claim", labels[name].nodes["name"], known, "Remove the label."
+        )
+
+
+def _keep_apart(body: Body, names: set[str], labels: dict[str, Clause]) -> None:
+    called = {_folded(name): name for name in sorted(names - labels.keys())}
+    for name, clause in labels.items():
+        if name in names and (other := called.setdefault(_folded(clause["text"]), name)) != name:
             body.findings.add(
                 Code.DUPLICATE_NAME,
                 f"the report would call `{name}` and `{other}` the same",
                 clause.label(argument="text"),
                 remedy="Choose a label that tells them apart.",
             )
-        if sound and name not in known and not any(group.matches(name) for group in groups):
-            otherwise = "Remove this label."
-            body.findings.unknown("column, model, analysis or claim", clause.nodes["name"], known, otherwise)
 
 
-def _names(analyses: Sequence[AnyAnalysis]) -> Iterable[str]:
+def _models(analyses: Sequence[AnyAnalysis]) -> Iterable[str]:
     for call in analyses:
-        yield from (call.name, *(claim.name for claim in call.claims))
         if isinstance(call, Compare):
             yield from (forecast.name for forecast in call.forecasts)
         if isinstance(call, Measure):

@@ -40,6 +40,11 @@ class Form(NamedTuple):
         return self.template.partition(" ")[0]
 
     @property
+    def opening(self) -> str:
+        """The words before the first argument."""
+        return re.split(r"[{\[]", self.template)[0]
+
+    @property
     def arguments(self) -> list[tuple[str, str]]:
         return _ARGUMENT.findall(self.template)
 

@@ -1,10 +1,12 @@
 """The report as plain blocks, before any format. Every string in it is text, never markup."""
 
+import re
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from prespec_reports.figures import Forest, Plot
 
+_TURNING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 Tone = Literal["plain", "lead", "warning", "aside"]
 Listed = list[tuple[str, str]]
 """A spec's text in pieces, each (role, text). The roles are those of `prespec_grammar.highlight`."""
@@ -20,11 +22,12 @@ class Bullets(NamedTuple):
 
 
 class Fact(NamedTuple):
-    """A short question with its answer, and perhaps a command to type."""
+    """A short question with its answer, and perhaps a command to type. `brief` stands for it on a small screen."""
 
     term: str
     text: str
     code: str = ""
+    brief: str = ""
 
 
 class Facts(NamedTuple):
@@ -117,3 +120,12 @@ def walk(blocks: Iterable[Block]) -> Iterator[Block]:
         yield block
         if isinstance(block, Section):
             yield from walk(block.blocks)
+
+
+def in_reading_order(part: Any) -> Any:
+    """The document with a mark for each character that would turn the text after it around, numbers included."""
+    if isinstance(part, str):
+        return part if part.isascii() or not _TURNING.search(part) else _TURNING.sub("\ufffd", part)
+    if isinstance(part, list | tuple):
+        return getattr(part, "_make", type(part))(map(in_reading_order, part))
+    return part

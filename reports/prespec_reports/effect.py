@@ -1,6 +1,6 @@
 """What the report says about an `effect` analysis."""
 
-from prespec_reports import estimates, numbers
+from prespec_reports import estimates, numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, Table, table
 from prespec_reports.figures import Bar, Curve, Forest, Plot, forest, plot
 from prespec_runtime.results import ClaimResult, EffectFinding
@@ -31,8 +31,12 @@ def claim_words(result: ClaimResult, finding: EffectFinding) -> tuple[str, str]:
     return says, evidence
 
 
+def outlook(result: ClaimResult, finding: EffectFinding) -> str:
+    return estimates.more_data(result, (finding.estimate,) * 2, "independent blocks") or estimates.ON_THE_LINE
+
+
 def blocks(finding: EffectFinding, claims: list[ClaimResult]) -> list[Block]:
-    axis = f"Change in {finding.outcome} for each unit of {finding.treatment}"
+    axis = wording.axis(f"Change in {finding.outcome} for each unit of {finding.treatment}", finding)
     figures: list[Block] = [_conditions(finding), _residuals(finding), _influence(finding)]
     if len(finding.repeats) > 1:
         bars = [
@@ -58,18 +62,26 @@ def method(finding: EffectFinding) -> str:
         "additive": f", with a shift for each level of {finding.environment}",
         "arbitrary": f", apart in each level of {finding.environment}",
     }[finding.drift]
-    inflated = (
-        f" Each block also helps to predict the others, which ties their scores; for that, the variance was multiplied "
-        f"and the degrees of freedom were divided by {numbers.plain(finding.inflation)}."
-    ) * (finding.inflation > 1)
-    repeats = f" Of {len(finding.repeats)} draws of the folds the estimate is the median, and their spread adds to the variance."
-    return (
-        f"The slope was estimated by double machine learning in a partially linear model. The {finding.blocks:,} blocks were "
-        f"split whole into {finding.folds} folds. The treatment and the outcome in each fold were predicted from the other "
+    controls, absorbed = wording.declared(finding, "controls"), wording.declared(finding, "absorb")
+    return wording.sentences(
+        f"The slope of {finding.outcome} on {finding.treatment} was estimated from {wording.rows(finding.rows, finding)} "
+        "by double machine learning in a partially linear model.",
+        controls and f"The controls were {controls}.",
+        absorbed and f"Fixed effects were absorbed for {absorbed}.",
+        f"The {finding.blocks:,} blocks, by {wording.declared(finding, 'block')}, were taken as independent and split whole "
+        f"into {finding.folds} folds. The treatment and the outcome in each fold were predicted from the other "
         f"folds by {_LEARNERS[finding.learner]}{drift}; all scaling and tuning used the training blocks alone. The estimate "
         "is the weighted slope of one residual on the other. Its standard error is the delete-one-block jackknife (CR3), "
-        f"with {numbers.plain(finding.df)} Bell-McCaffrey degrees of freedom.{inflated}"
-    ) + repeats * (len(finding.repeats) > 1)
+        f"and the {numbers.confidence(finding.error_rate or 0)} interval uses Student's t with {numbers.plain(finding.df)} "
+        "Bell-McCaffrey degrees of freedom.",
+        (
+            "Each block also helps to predict the others, which ties their scores; for that, the variance was multiplied "
+            f"and the degrees of freedom were divided by {numbers.plain(finding.inflation)}."
+        )
+        * (finding.inflation > 1),
+        f"The estimate is the median over {len(finding.repeats)} draws of the folds, whose spread adds to the variance."
+        * (len(finding.repeats) > 1),
+    )
 
 
 def checks(finding: EffectFinding) -> list[str]:
@@ -90,7 +102,8 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
         estimates.bar("Normal approximation", finding.normal, finding.estimate, "too narrow with few blocks"),
         estimates.bar("Anderson-Rubin", inverted, None, shape),
     ]
-    caption = "The Anderson-Rubin set allows for variation that is in few blocks, but not for errors of the learner."
+    caption = f"Each interval holds {wording.sureness(finding)}, by its own method. "
+    caption += "The Anderson-Rubin set allows for variation that is in few blocks, but not for errors of the learner."
     if finding.sensitivity:
         bars.append(estimates.bar("With the declared errors of the learner", finding.sensitivity, None))
     if finding.pooled:
@@ -105,7 +118,7 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
 
 def _conditions(finding: EffectFinding) -> Table:
     rows = [
-        ["Blocks", f"{finding.blocks:,}", "The independent pieces of evidence, however many rows there are."],
+        ["Blocks", numbers.count(finding.blocks), "The independent pieces of evidence, however many rows there are."],
         [
             "Effective blocks, by weight",
             numbers.plain(finding.effective_blocks),
@@ -169,7 +182,8 @@ def _influence(finding: EffectFinding) -> Forest:
         )
         for one in finding.influence
     ]
-    caption = f"How the estimate moves without each block, for the {len(bars)} that move it most."
+    by = wording.declared(finding, "block")
+    caption = f"How the estimate moves without each block, by {by}, for the {len(bars)} that move it most."
     return forest("Influence", caption, "Change in the estimate", bars)
 
 

@@ -1,14 +1,18 @@
 """What the report says about any analysis that estimates one number."""
 
 from collections.abc import Mapping
+from decimal import ROUND_CEILING
 from typing import Protocol
 
 from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Section, table
 from prespec_reports.figures import Bar, forest
+from prespec_runtime.claims import Reach, narrowing
 from prespec_runtime.results import ClaimResult, EffectFinding, MeasureFinding
 
 Estimated = EffectFinding | MeasureFinding
+ON_THE_LINE = "The estimate is on the claim's own limit, so more data of the same kind are unlikely to decide it."
+_MOST_TIMES = 1000
 
 
 class _Interval(Protocol):
@@ -25,24 +29,35 @@ def bar(label: str, of: _Interval, point: float | None, note: str = "", *, stron
 
 def headline(subject: str, finding: Estimated) -> str:
     low, high = numbers.between(finding.lower, finding.upper)
-    if not _estimate(finding):
-        return f"All that can be said of {subject} is that it lies between {low} and {high}."
-    return f"The estimate of {subject} is {_estimate(finding)}, with an interval from {low} to {high}."
+    if finding.estimate is None:
+        return f"All that can be said of {subject} is that it lies between {low} and {high}{wording.units(finding)}."
+    level = numbers.confidence(finding.error_rate or 0)
+    return f"The estimate of {subject} is {_estimate(finding)}{wording.units(finding)} ({level} interval: {low} to {high})."
 
 
 def _estimate(finding: Estimated) -> str:
-    return "" if finding.estimate is None else numbers.beside(finding.estimate, finding.se or 0)
+    return numbers.beside(finding.estimate, finding.lower, finding.upper)
 
 
 def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[str, str]:
     limits = [limit.replace("-", "−") for limit in result.claim.numbers]
     relation = {"above": "above {}", "below": "below {}", "within": "between {} and {}"}[result.claim.relation]
     low, high = numbers.ends(result)
-    evidence = f"It lies between {low} and {high}, {wording.sureness(finding)}."
-    return (
-        f"{subject} is {relation.format(*limits)}",
-        evidence + f" The estimate is {_estimate(finding)}." * bool(_estimate(finding)),
+    return f"{subject} is {relation.format(*limits)}", wording.sentences(
+        f"It lies between {low} and {high}{wording.units(finding)}, {wording.sureness(finding)}.",
+        _estimate(finding) and f"The estimate is {_estimate(finding)}.",
     )
+
+
+def more_data(result: ClaimResult, core: tuple[float, float], pieces: str) -> str | None:
+    """How many more `pieces` would decide the claim, by the square-root law; None if no number would."""
+    share, verdict = narrowing(result.claim, [Reach(result.lower, *core, result.upper)])
+    if verdict == "undecided":
+        return None
+    times = (
+        f"roughly {numbers.rough(share**-2, ROUND_CEILING)}" if share**2 > 1 / _MOST_TIMES else f"over {_MOST_TIMES:,}"
+    )
+    return f"If the estimate stayed where it is, {times} times as many {pieces} would make the claim {verdict}."
 
 
 def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, reference: float | None) -> list[Block]:
@@ -52,9 +67,9 @@ def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, refere
     rows = [
         [
             level,
-            f"{group.rows:,}",
+            numbers.count(group.rows),
             _estimate(group),
-            numbers.plain(group.se),
+            numbers.plain(group.se, 2),
             numbers.interval(group.lower, group.upper),
             wording.met(group),
         ]

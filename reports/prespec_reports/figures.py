@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from prespec_reports import numbers
 
+_LETTERS = 32
+"""How many letters fit along the narrowest axis."""
+_SPOKEN = 5
+
 
 class Axis(NamedTuple):
     label: str
@@ -26,10 +30,14 @@ def axis(label: str, values: Iterable[float | None]) -> Axis:
     margin = 0.06 * (high - low) if high - low > 1e-9 * max(abs(low), abs(high), 1e-200) else abs(high) / 10 or 1.0
     low, high = low - margin, high + margin
     power = Decimal(repr(high - low)).adjusted() - 1
+    ticks: list[Decimal] = []
     for step in (Decimal(multiple).scaleb(power) for multiple in (2, 5, 10, 20, 50, 100)):
-        ticks = [index * step for index in range(math.ceil(low / float(step)), math.floor(high / float(step)) + 1)]
+        multiples = range(math.ceil(low / float(step)), math.floor(high / float(step)) + 1)
+        ticks = [index * step for index in multiples] or ticks[:1]
         labels = [numbers.in_full(tick) for tick in ticks]
-        if len(ticks) <= 2 or (len(ticks) <= 5 and len(ticks) * max(map(len, labels)) <= 28):
+        if len(ticks) <= 1 or (
+            len(ticks) <= 5 and (2 + max(map(len, labels))) * (high - low) <= _LETTERS * float(step)
+        ):
             break
     return Axis(label, low, high, list(zip(map(float, ticks), labels, strict=True)))
 
@@ -81,3 +89,14 @@ class Plot(NamedTuple):
 def plot(title: str, caption: str, x_label: str, y_label: str, curves: list[Curve]) -> Plot:
     points = [point for curve in curves for point in curve.points]
     return Plot(title, caption, axis(x_label, (x for x, _ in points)), axis(y_label, (y for _, y in points)), curves)
+
+
+def described(figure: Plot) -> str:
+    """A plot in words, for a reader who cannot see it."""
+
+    def course(curve: Curve) -> str:
+        some = curve.points[:: -(-len(curve.points) // _SPOKEN) or 1]
+        spoken = some + curve.points[-1:] * (some[-1:] != curve.points[-1:])
+        return f"{curve.label}: {'; '.join(f'{numbers.plain(y, 2)} at {numbers.plain(x, 2)}' for x, y in spoken)}."
+
+    return " ".join([f"{figure.y.label} against {figure.x.label}.", *map(course, figure.curves)])

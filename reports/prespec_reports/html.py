@@ -4,7 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prespec_reports.document import Document
+from prespec_reports.document import Document, heading
+from prespec_reports.figures import described
 
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -15,6 +16,8 @@ _ENVIRONMENT = Environment(
     keep_trailing_newline=True,
 )
 _ENVIRONMENT.filters["kind"] = lambda block: type(block).__name__
+_ENVIRONMENT.filters["heading"] = heading
+_ENVIRONMENT.filters["described"] = described
 
 
 def render_html(document: Document) -> str:

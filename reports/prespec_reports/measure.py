@@ -1,7 +1,10 @@
 """What the report says about a `measure` analysis."""
 
+import math
+import re
+
 from prespec_compiler.diagnostics import counted
-from prespec_reports import estimates, numbers
+from prespec_reports import estimates, numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, table
 from prespec_reports.figures import Bar, Curve, Forest, forest, plot
 from prespec_runtime.results import (
@@ -15,21 +18,47 @@ from prespec_runtime.results import (
     Schedule,
 )
 
+_RATERS = {
+    "adjudicate_majority": "Each human label is the raters' most common rating.",
+    "adjudicate_mean": "Each human label is the mean of independent ratings.",
+}
+
+
+def _subject(finding: MeasureFinding) -> str:
+    return re.sub(r"(?<= o[fn] )label(?= on |$)", "the true label", finding.estimand)
+
 
 def headline(finding: MeasureFinding) -> str:
-    return estimates.headline(finding.estimand, finding)
+    return estimates.headline(_subject(finding), finding)
 
 
 def claim_words(result: ClaimResult, finding: MeasureFinding) -> tuple[str, str]:
-    says, evidence = estimates.claim_words(finding.estimand, result, finding)
+    says, evidence = estimates.claim_words(_subject(finding), result, finding)
     return says, evidence + " The interval allows for the declared drift." * (finding.drift is not None)
 
 
+def outlook(result: ClaimResult, finding: MeasureFinding) -> str:
+    drift = finding.drift
+    if finding.estimate is None or (drift and drift.kind == "unrestricted"):
+        return "Without fresh human labels, only a stronger assumption about drift could decide it."
+    core = finding.estimate + (drift.lower if drift else 0), finding.estimate + (drift.upper if drift else 0)
+    bounded = math.isfinite(result.upper - result.lower)
+    if bounded and (enough := estimates.more_data(result, core, f"{finding.rows_are or 'rows'} and human labels")):
+        return enough
+    if drift and drift.lower < drift.upper:
+        return "The declared drift leaves it open however many rows are labelled. Only a smaller drift could decide it."
+    return estimates.ON_THE_LINE if bounded else "The audit is too small for a finite interval."
+
+
 def blocks(finding: MeasureFinding, claims: list[ClaimResult]) -> list[Block]:
-    axis = finding.estimand[0].upper() + finding.estimand[1:]
+    axis = wording.axis("T" + _subject(finding)[1:], finding)
     reference = 0.0 if "slope" in finding.estimand.split()[1:3] else None
     out: list[Block] = [
-        Paragraph("The label is what people would say of each document, had they read them all.", "aside")
+        Paragraph(
+            f"A model labelled all {wording.rows(finding.rows, finding)}, and people labelled {finding.labels:,} of them. "
+            "The true label is the one that people would give, and the result concerns it.",
+            "aside",
+        )
     ]
     out += [_intervals(finding, axis, reference), *estimates.subgroups(finding.by, finding.groups, axis, reference)]
     if finding.agreement:
@@ -51,15 +80,28 @@ def method(finding: MeasureFinding) -> str:
             "With no fresh labels, the interval is the set of all slopes that some label with the declared variance could "
             "give, widened for the sampling error of its ends. The model's labels cannot narrow it."
         )
-    return (
-        f"Model labels on {counted(finding.rows, 'row')} were corrected with {counted(finding.labels, 'human label')}, each "
-        f"weighted by the inverse of its probability. The model got the weight {numbers.plain(finding.tuning, 2)}, "
-        "which minimises the estimated variance. Any weight is valid, whatever the model's errors. The variance "
-        "leaves out one audited row or cluster at a time, and allows for errors of the model that a small audit can miss. "
-        f"The interval uses Student's t with {finding.df:,} degrees of freedom."
-    ) + " Each end was then moved by a bound on what the declared drift could do, and by that bound's own error." * (
-        finding.drift is not None
+    controls, cluster = wording.declared(finding, "controls"), wording.declared(finding, "cluster")
+    simple = wording.declared(finding, "audit_random") is not None
+    return wording.sentences(
+        f"The estimand is {_subject(finding)}" + (f", controlling for {controls}." if controls else "."),
+        f"Model labels on {wording.rows(finding.rows, finding)} were corrected with {counted(finding.labels, 'human label')} "
+        f"from a {'simple random sample' if simple else 'sample with known probabilities'}, each weighted by the inverse of "
+        "its probability (prediction-powered inference).",
+        *(text for form, text in _RATERS.items() if wording.declared(finding, form) is not None),
+        f"The model got the weight {numbers.plain(finding.tuning, 2)}, which minimises the estimated variance; any weight "
+        "is valid, whatever the model's errors. The variance leaves out one audited "
+        f"{f'cluster of {cluster}' if cluster else 'row'} at a time, and allows for errors of the model that a small audit "
+        f"can miss. The {numbers.confidence(finding.error_rate or 0)} interval uses Student's t with {finding.df:,} degrees "
+        "of freedom.",
+        f"Each end was then moved by a bound on what {_drift_class(finding)} could do, and by that bound's own error."
+        * (finding.drift is not None),
     )
+
+
+def _drift_class(finding: MeasureFinding) -> str:
+    if finding.drift and finding.drift.epsilon is not None:
+        return f"a drift of {numbers.in_full(finding.drift.epsilon)} in total variation"
+    return f"a covariate shift with a density ratio of at most {wording.declared(finding, 'drift_ratio')}"
 
 
 def checks(finding: MeasureFinding) -> list[str]:
@@ -86,7 +128,8 @@ def _intervals(finding: MeasureFinding, axis: str, reference: float | None) -> F
     bars += [estimates.bar(label, one, one.estimate, note) for label, one, note in others if one]
     return forest(
         "The estimate",
-        "The others are for comparison, and have no allowance for drift or for few labels.",
+        f"The first interval holds {wording.sureness(finding)}."
+        + " The others are for comparison, and carry no guarantee." * (len(bars) > 1),
         axis,
         bars,
         reference,
@@ -100,12 +143,13 @@ def _agreement(finding: MeasureFinding, agreement: Agreement) -> Section:
     if agreement.correlation is not None:
         text += f" The correlation of their labels is {numbers.plain(agreement.correlation, 2)}."
     if finding.labels_worth is not None:
-        text += f" The model was worth about {counted(int(finding.labels_worth), 'more human label')}."
+        worth = f"about {counted(int(finding.labels_worth), 'more human label')}"
+        text += f" The model was worth {worth if finding.labels_worth >= 1 else 'less than one more human label'}."
     out: list[Block] = [Paragraph(text.strip())]
     if counts := {(machine, human): rows for machine, human, rows in agreement.counts}:
         said, true = (sorted({pair[at] for pair in counts}) for at in (0, 1))
         rows = [
-            [f"Model: {numbers.in_full(machine)}", *(f"{counts.get((machine, human), 0):,}" for human in true)]
+            [f"Model: {numbers.in_full(machine)}", *(numbers.count(counts.get((machine, human), 0)) for human in true)]
             for machine in said
         ]
         out.append(
@@ -160,7 +204,7 @@ def plan_blocks(plan: AuditPlan, target: float | None) -> list[Block]:
         [
             name,
             *(
-                f"{value:,}" if isinstance(value, int) else numbers.plain(value)
+                numbers.count(value) if isinstance(value, int) else numbers.plain(value)
                 for value in (one.every, one.labels, one.cost_rate)
             ),
         ]

@@ -3,9 +3,11 @@
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
+from prespec_runtime.claims import decide
 from prespec_runtime.results import Bounded, ClaimResult
 
 _DIGITS = 3
+_MOST_DIGITS = 20
 _PRECISION = 40
 
 
@@ -51,23 +53,29 @@ def confidence(error_rate: float) -> str:
 
 
 def ends(of: Bounded | ClaimResult) -> tuple[str, str]:
-    """Both ends to the same place, which is set by the width. An end is never rounded to zero."""
+    """Both ends to the same place, which is set by the width. An end is never rounded to zero.
+
+    A claim's ends get the further digits that a reader needs to reach its verdict from them.
+    """
     low, high = _decimal(of.lower, of.exact_lower, ROUND_FLOOR), _decimal(of.upper, of.exact_upper, ROUND_CEILING)
-    finite = [end for end in (low, high) if end.is_finite()] or [Decimal(1)]
-    size = max(map(abs, finite))
-    place = max(_place(finite[-1] - finite[0] or size, _DIGITS), _place(size, 12))
-    return _spell(_rounded(low, place, ROUND_FLOOR)), _spell(_rounded(high, place, ROUND_CEILING))
+    first = _place_of(low, high)
+    for place in range(first, first - _MOST_DIGITS, -1):
+        shown = _rounded(low, place, ROUND_FLOOR), _rounded(high, place, ROUND_CEILING)
+        if isinstance(of, Bounded) or decide(of.claim, *shown)[0] == of.verdict:
+            break
+    return _spell(shown[0]), _spell(shown[1])
 
 
 def between(lower: float, upper: float) -> tuple[str, str]:
     return ends(Bounded(lower=lower, upper=upper))
 
 
-def beside(value: float, se: float) -> str:
-    """To the second digit of its standard error."""
-    number = Decimal(repr(value))
-    place = max(_place(Decimal(repr(se or value)), 2), _place(number, 12))
-    return Shown(_spell(_rounded(number, place, ROUND_HALF_EVEN)), value)
+def beside(value: float | None, lower: float, upper: float) -> str:
+    """An estimate, to the same place as its interval."""
+    if value is None or not math.isfinite(upper - lower):
+        return plain(value)
+    place = _place_of(Decimal(repr(lower)), Decimal(repr(upper)))
+    return Shown(_spell(_rounded(Decimal(repr(value)), place, ROUND_HALF_EVEN)), value)
 
 
 def interval(lower: float, upper: float) -> str:
@@ -76,6 +84,11 @@ def interval(lower: float, upper: float) -> str:
 
 def bounds(of: Bounded) -> str:
     return Shown(" to ".join(ends(of)), of.lower, of.upper)
+
+
+def rough(value: float, rounding: str) -> str:
+    """Two digits, for a guide."""
+    return _spell(Context(prec=2, rounding=rounding).create_decimal(repr(value)).normalize())
 
 
 def in_full(value: Decimal | float) -> str:
@@ -89,6 +102,12 @@ def _decimal(value: float, fraction: str | None, rounding: str) -> Decimal:
     return Context(prec=_PRECISION, rounding=rounding).divide(Decimal(numerator), Decimal(denominator or 1))
 
 
+def _place_of(low: Decimal, high: Decimal) -> int:
+    finite = [end for end in (low, high) if end.is_finite()] or [Decimal(1)]
+    size = max(map(abs, finite))
+    return max(_place(finite[-1] - finite[0] or size, _DIGITS), _place(size, 12))
+
+
 def _place(number: Decimal, digits: int) -> int:
     return number.adjusted() - digits + 1 if number and number.is_finite() else 0
 
@@ -96,7 +115,7 @@ def _place(number: Decimal, digits: int) -> int:
 def _rounded(number: Decimal, place: int, rounding: str) -> Decimal:
     if not number or not number.is_finite():
         return number.normalize()
-    place = number.adjusted() - 1 if number.adjusted() <= place else place
+    place = min(place, number.adjusted())
     return number.quantize(Decimal(1).scaleb(place), rounding, Context(prec=2 * _PRECISION))
 
 

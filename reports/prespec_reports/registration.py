@@ -26,6 +26,19 @@ def standing(registration: Registration) -> str:
     )
 
 
+def answer(registration: Registration) -> tuple[str, str]:
+    """Whether the study was registered before its outcomes: in full, and in a few words."""
+    if not registration.versions:
+        word, brief = "No.", "Not registered"
+    elif registration.blind:
+        word, brief = "Yes, by its lock.", "Locked before the outcomes"
+    elif registration.versions[0].outcomes_present or _discarded(registration):
+        word, brief = "No.", "Not registered before the outcomes"
+    else:
+        word, brief = "In part.", "Amended after the outcomes"
+    return f"{word} {standing(registration)}", brief
+
+
 def _discarded(registration: Registration) -> bool:
     return any(change.startswith("another lock") for version in registration.versions for change in version.changes)
 
@@ -38,23 +51,26 @@ def section(results: Results) -> list[Section]:
     rows = [
         [
             name,
-            version.clock,
+            version.clock.replace("T", " "),
             "present" if version.outcomes_present else "absent",
             ", ".join(["signature"] * version.signed + ["timestamp"] * version.timestamped) or "none",
             (version.commit or "")[:12],
-            version.digest,
         ]
         for name, version in zip(names, registration.versions, strict=True)
     ]
     columns = [
         ("Entry", "t"),
-        ("Local clock", "t"),
+        ("Local clock", "c"),
         ("Outcomes", "t"),
         ("Evidence", "t"),
         ("Commit", "c"),
-        ("Digest", "c"),
     ]
-    blocks: list[Block] = [table("The lock", "", columns, rows), Bullets(_what_it_proves(registration))]
+    digests = [[name, version.digest] for name, version in zip(names, registration.versions, strict=True)]
+    blocks: list[Block] = [
+        table("The lock", "", columns, rows),
+        table("The lock's digests", "", [("Entry", "t"), ("SHA-256", "c")], digests),
+        Bullets(_what_it_proves(registration)),
+    ]
     for name, version in zip(names[1:], registration.versions[1:], strict=True):
         when = "Outcomes were already present." if version.outcomes_present else "No outcome was present."
         blocks.append(

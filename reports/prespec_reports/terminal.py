@@ -3,21 +3,23 @@
 import textwrap
 
 from prespec_compiler.diagnostics import counted, printable
+from prespec_reports import wording
+from prespec_reports.labels import Labels
+from prespec_reports.opening import cards, cautions, summary_line
 from prespec_reports.registration import standing
-from prespec_reports.view import cards, cautions, summary_line
 from prespec_runtime.results import Results
 
 _WIDTH = 100
 
 
 def render_summary(results: Results) -> str:
-    lines = [results.study.title, ""]
-    for card in cards(results):
-        if card.verdict:
-            lines += [f"{card.verdict:<10} {card.name}", _indented(card.sentence)]
+    labels = Labels(results)
+    lines, results = [results.study.title, ""], labels.applied(results)
+    for name, card in zip(results.claims, cards(results, labels), strict=False):
+        lines += [f"{card.verdict:<10} {name}", *map(_indented, filter(None, (card.sentence, card.outlook)))]
     for name, finding in results.analyses.items():
         lines += [
-            f"{'analysis':<10} {name}: {counted(finding.rows, 'row')}, {finding.grade}",
+            f"{'analysis':<10} {name}: {wording.rows(finding.rows, finding)}, {finding.grade}",
             _indented(summary_line(finding)),
         ]
         lines += [_indented(f"Warning: {caution}") for caution in cautions(finding)]
@@ -25,7 +27,7 @@ def render_summary(results: Results) -> str:
         lines += [f"{'unmatched':<10} {counted(spare.count, 'row')} of {spare.table}" for spare in cohort.unmatched]
     if results.registration.versions:
         lines += [
-            f"{results.registration.status:<10} {results.registration.digest}",
+            f"{results.registration.status:<10} {results.registration.versions[-1].digest}",
             _indented(standing(results.registration)),
         ]
     return printable("\n".join(lines))

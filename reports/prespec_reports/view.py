@@ -1,135 +1,93 @@
 """The one view of the results from which every format is drawn."""
 
 from collections.abc import Iterable
-from decimal import ROUND_CEILING
-from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import cast
 
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Declared
 from prespec_compiler.statements import FORMS
-from prespec_reports import numbers, registration, wording
+from prespec_reports import numbers, opening, registration, wording
 from prespec_reports.document import (
     Block,
     Bullets,
-    Card,
     Document,
-    Fact,
-    Facts,
     Listed,
+    Listing,
     Paragraph,
     Section,
+    in_reading_order,
     numbered,
     table,
 )
-from prespec_runtime.results import AnyFinding, ClaimResult, CohortSummary, Finding, Results
+from prespec_reports.glossary import glossary
+from prespec_reports.kinds import kind_of
+from prespec_reports.labels import Labels
+from prespec_runtime.results import CohortSummary, Finding, Results
 
 _MOST_KEYS = 200
 
 
-class Kind(Protocol):
-    """The module `prespec_reports.KIND`, where KIND is the tag of the finding."""
-
-    def headline(self, finding: Any) -> str: ...
-
-    def claim_words(self, result: ClaimResult, finding: Any) -> tuple[str, str]: ...
-
-    def blocks(self, finding: Any, claims: list[ClaimResult]) -> list[Block]: ...
-
-    def method(self, finding: Any) -> str: ...
-
-    def checks(self, finding: Any) -> list[str]: ...
-
-
-def _kind(finding: Finding) -> Kind:
-    return cast(Kind, import_module(f"prespec_reports.{finding.__struct_config__.tag}"))
-
-
 def view(results: Results, listing: Listed) -> Document:
-    study = results.study
-    sections = [_analysis(name, finding, results) for name, finding in results.analyses.items()]
-    sections += [Section(heading, [Paragraph(text)]) for heading, text in study.notes]
-    sections += [*registration.section(results), _data(results), _provenance(results)]
-    return Document(
+    """`listing` is the spec's text, highlighted."""
+    labels, study = Labels(results), results.study
+    shown = labels.applied(results)
+    analyses = [_analysis(name, shown, finding.statements, labels) for name, finding in results.analyses.items()]
+    sections = [
+        *analyses,
+        *(Section(heading, [Paragraph(text)]) for heading, text in study.notes),
+        *registration.section(results),
+        _data(results),
+        *_plan(results, listing),
+        Section("Terms", [glossary(analyses)]),
+        _provenance(results),
+    ]
+    document = Document(
         study.title,
         wording.names(study.authors, 100),
         study.question,
-        cards(results),
-        Facts([Fact("Registered?", registration.standing(results.registration))]),
+        opening.cards(shown, labels),
+        opening.facts(shown, labels),
         numbered(sections),
     )
+    return cast(Document, in_reading_order(document))
 
 
-def cards(results: Results) -> list[Card]:
-    """Each claim's verdict, then the headline of each analysis that has no claim."""
-    out = []
-    for name, result in results.claims.items():
-        whole, group = results.analyses[result.analysis], result.claim.group
-        says, evidence = _kind(whole).claim_words(result, whole if group is None else whole.groups[group])
-        says += "" if group is None else f" where {whole.by} is “{group}”"
-        sentence = {
-            "supported": f"The evidence shows that {says}.",
-            "refuted": f"The evidence rules out that {says}.",
-            "undecided": f"The evidence does not settle whether {says}.",
-        }[result.verdict]
-        sentence += registration.claim_note(results.registration, name, result.verdict)
-        out.append(Card(name, result.verdict, sentence, evidence))
-    claimed = {result.analysis for result in results.claims.values()}
-    return out + [
-        Card(
-            name,
-            None,
-            _kind(finding).headline(finding),
-            f"This holds {wording.sureness(finding)}."
-            + f" {registration.EXPLORATORY}" * (name in results.registration.exploratory),
-        )
-        for name, finding in results.analyses.items()
-        if name not in claimed
-    ]
-
-
-def summary_line(finding: AnyFinding) -> str:
-    return f"{_kind(finding).headline(finding)} {wording.target(finding)}".strip()
-
-
-def cautions(finding: AnyFinding) -> list[str]:
-    out = list(finding.warnings)
-    if dropped := finding.dropped_rows:
-        unknown = f", besides {dropped.unknown_weights:,} whose weight is unknown" * bool(dropped.unknown_weights)
-        out.append(
-            f"Blanks removed {counted(finding.dropped, 'row')}, with {numbers.percent(dropped.weight_share, ROUND_CEILING)} "
-            f"of the weight{unknown}. Every result and claim holds for the remaining rows only."
-        )
-    for level, group in finding.groups.items():
-        out += [f"Where {finding.by} is “{level}”: {warning}" for warning in group.warnings if warning not in out]
-    return out
-
-
-def _analysis(name: str, finding: AnyFinding, results: Results) -> Section:
-    kind = _kind(finding)
-    claims = [result for result in results.claims.values() if result.analysis == name]
+def _analysis(name: str, results: Results, planned: Iterable[Declared], labels: Labels) -> Section:
+    finding = results.analyses[name]
+    kind, claims = kind_of(finding), [result for result in results.claims.values() if result.analysis == name]
+    method = wording.sentences(
+        kind.method(finding),
+        _weights(results.cohorts[finding.cohort], labels),
+        f"The plan specified subgroups by {finding.by}, of which there are {len(finding.groups):,}. {wording.SUBGROUPS}"
+        * (len(finding.groups) > 1),
+        f"The analysis was run with prespec {results.provenance.prespec}.",
+    )
     blocks: list[Block] = [
-        Paragraph(summary_line(finding), "lead"),
-        *(Paragraph(caution, "warning") for caution in cautions(finding)),
+        Paragraph(opening.summary_line(finding), "lead"),
+        *(Paragraph(caution, "warning") for caution in opening.cautions(finding)),
         *kind.blocks(finding, claims),
+        Section("Method", [Paragraph(method)]),
         _assumed(finding),
         Section("What was checked", [Bullets([*kind.checks(finding), _rows_used(finding)])]),
     ]
     if finding.dropped_rows:
         blocks.append(Section("The dropped rows", [Paragraph(_keys(finding.dropped_rows.keys, finding.dropped))], True))
-    statements = (*finding.statements, *(result.claim.statement for result in claims))
-    blocks.append(
-        Section("Method", [Paragraph(kind.method(finding)), *_statements("The analysis as planned", statements)])
-    )
+    statements = _statements("Statements", (*planned, *(result.claim.statement for result in claims)))
+    blocks.append(Section("The analysis as planned", statements, True))
     exploratory = name in results.registration.exploratory
-    return Section(f"{'Exploratory analysis' if exploratory else 'Analysis'}: {name}", blocks)
+    return Section(f"{'Exploratory analysis' if exploratory else 'Analysis'}: {labels.of(name)}", blocks)
+
+
+def _weights(cohort: CohortSummary, labels: Labels) -> str:
+    by = [labels.in_prose(one).text.removeprefix("weights ") for one in cohort.statements if one.form == "weights"]
+    return f"Rows were weighted by {by[0]}." if by else ""
 
 
 def _assumed(finding: Finding) -> Section:
     rows = [[one.statement, one.meaning, one.because or "No reason was given."] for one in finding.assumptions]
     columns = [("Statement", "c"), ("Meaning", "t"), ("The authors' reason", "t")]
     blocks: list[Block] = [
-        Paragraph(wording.GRADES[finding.grade]),
+        Paragraph(f"The guarantee is {finding.grade}: if the assumptions hold, {wording.GRADES[finding.grade]}."),
         table("Assumptions", "The data cannot confirm these. If one is wrong, the guarantee is void.", columns, rows),
     ]
     if finding.unprotected:
@@ -140,8 +98,9 @@ def _assumed(finding: Finding) -> Section:
 
 def _rows_used(finding: Finding) -> str:
     return (
-        f"Every declared cell fits its type, keys are unique and no weight is negative. "
-        f"{counted(finding.rows, 'row')} of {finding.cohort} went in, and {finding.dropped or 'none'} dropped out for a blank."
+        "Every declared cell fits its type, keys are unique and no weight is negative. "
+        f"The analysis used {wording.rows(finding.rows, finding)} of the cohort “{finding.cohort}”, "
+        f"and {f'{finding.dropped:,}' if finding.dropped else 'none'} dropped out for a blank."
     )
 
 
@@ -157,21 +116,20 @@ def _keys(keys: list[str], count: int) -> str:
 
 
 def _cohort(name: str, cohort: CohortSummary) -> list[Block]:
-    joined = f", joined to {wording.names(cohort.joins)}" * bool(cohort.joins)
+    joined = f", joined to {wording.quoted(cohort.joins)}" * bool(cohort.joins)
     filtered = f" Its filters remove {cohort.filtered:,}." * bool(cohort.filtered)
-    blocks: list[Block] = [
-        Paragraph(f"{name} starts from the {counted(cohort.rows, 'row')} of {cohort.table}{joined}.{filtered}")
-    ]
+    start = f"The cohort “{name}” starts from the {counted(cohort.rows, 'row')} of “{cohort.table}”{joined}."
+    blocks: list[Block] = [Paragraph(start + filtered)]
     for spare in cohort.unmatched:
         rows = counted(spare.count, "row")
         blocks.append(
             Paragraph(f"Nothing in it matches {rows} of {spare.table}: {_keys(spare.keys, spare.count)}", "warning")
         )
-    return blocks + _statements(f"The cohort {name} as planned", cohort.statements)
+    return blocks + _statements(f"The cohort “{name}” as planned", cohort.statements)
 
 
 def _data(results: Results) -> Section:
-    rows = [[file.name, file.file, f"{file.rows:,}", file.reading] for file in results.inputs]
+    rows = [[file.name, file.file, numbers.count(file.rows), file.reading] for file in results.inputs]
     blocks: list[Block] = [table("Files", "", [("Table", "t"), ("File", "t"), ("Rows", "n"), ("Read as", "t")], rows)]
     for name, cohort in results.cohorts.items():
         blocks += _cohort(name, cohort)
@@ -179,13 +137,18 @@ def _data(results: Results) -> Section:
     return Section("Data", blocks + _statements("Other reasons that the authors gave", reasons))
 
 
+def _plan(results: Results, listing: Listed) -> list[Section]:
+    text = f"This is {results.provenance.spec_file} as it was run, without its comments."
+    return [Section("The plan", [Paragraph(text, "aside"), Listing(listing)])] if listing else []
+
+
 def _provenance(results: Results) -> Section:
     made = results.provenance
     rows = [[made.spec_file, made.spec_sha256], ["The compiled plan", made.plan_sha256]]
     rows += [[file.file, file.sha256] for file in results.inputs]
     text = (
-        f"Made by prespec {made.prespec}, with the seed {results.study.seed}. To check it, get the spec and its files, "
-        f"and run prespec verify on {made.spec_file} and this report's folder. "
+        f"Made by prespec {made.prespec}, with the seed {results.study.seed}. Verification computes every result again "
+        "from the plan and the data, checks any lock and certificate, and compares this report with the results. "
         "The plan's digest ignores comments, layout and order."
     )
     return Section("Provenance", [Paragraph(text), table("Digests", "", [("Of", "t"), ("SHA-256", "c")], rows)])

@@ -1,15 +1,17 @@
 """Phrases that every kind of analysis shares."""
 
 from collections.abc import Sequence
+from decimal import ROUND_FLOOR
 
-from prespec_compiler.diagnostics import listing
+from prespec_compiler.diagnostics import counted, listing
+from prespec_compiler.statements import FORMS
 from prespec_reports import numbers
-from prespec_runtime.results import Finding
+from prespec_runtime.results import CompareFinding, Finding
 
 GRADES = {
-    "exact": "Exact: these bounds follow from the assumptions by arithmetic alone. No probability is involved.",
-    "finite-sample": "Finite-sample: if the assumptions hold, the stated confidence holds at this sample size.",
-    "asymptotic": "Asymptotic: if the assumptions hold, the stated confidence is approached in large samples.",
+    "exact": "the bounds follow from the assumptions by arithmetic alone, and no probability is involved",
+    "finite-sample": "the stated confidence holds at this sample size",
+    "asymptotic": "the stated confidence is approached in large samples",
 }
 SUBGROUPS = "The subgroups' intervals hold together, so each is wider than it would be alone."
 
@@ -22,14 +24,46 @@ def names(words: Sequence[str], most: int = 8) -> str:
     return listing(words, quote="", most=most)
 
 
+def quoted(words: Sequence[str]) -> str:
+    return names([f"“{word}”" for word in words])
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
+
+
+def rows(count: int, finding: Finding) -> str:
+    return f"{count:,} {finding.rows_are}" if finding.rows_are and count != 1 else counted(count, "row")
+
+
+def units(finding: Finding, *, squared: bool = False) -> str:
+    """To follow a number."""
+    return f" {'squared ' * squared}{finding.units}" if finding.units else ""
+
+
+def axis(label: str, finding: Finding, *, squared: bool = False) -> str:
+    return f"{label} ({units(finding, squared=squared).strip()})" if finding.units else label
+
+
+def declared(finding: Finding, *forms: str) -> str | None:
+    """What follows the keywords in the analysis's statement of one of these forms, if it has one."""
+    said = [one for one in finding.statements if one.form in forms]
+    return ", ".join(one.text.removeprefix(FORMS[one.form].opening).strip() for one in said) if said else None
+
+
 def sureness(finding: Finding) -> str:
     if finding.error_rate is None:
         return "for all effects that the assumptions allow"
     return f"with {numbers.confidence(finding.error_rate)} confidence"
 
 
+def share(narrowed: float) -> str:
+    return f"{numbers.rough(100 * narrowed, ROUND_FLOOR)}%"
+
+
 def target(finding: Finding) -> str:
     if finding.target is None:
         return ""
-    wanted = numbers.in_full(finding.target)
-    return f"The target half-width of {wanted} is {met(finding)}: it came to {numbers.at_most(finding.half_width)}."
+    wanted, reached = numbers.in_full(finding.target), numbers.at_most(finding.half_width)
+    wanted += units(finding, squared=isinstance(finding, CompareFinding))
+    return f"The target half-width of {wanted} is {met(finding)}: it came to {reached}."

@@ -5,15 +5,13 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-import prespec
+from awkward import MARKUP, hostile
 from prespec.reporting import document
 from prespec_reports import numbers
 from prespec_reports.figures import axis
 from prespec_reports.html import render_html
 from prespec_runtime.results import Bounded, Results
-from studies import block, csv_text, write_study
 
-MARKUP = "</title></svg><script>alert(1)</script>{{7*7}}&amp;\x1b[2J"
 FLOATS = st.floats(-1e100, 1e100)
 
 
@@ -31,38 +29,17 @@ class Page(HTMLParser):
         self.text += data
 
 
-def hostile_study(folder):
-    blocks = (
-        block('data d from "d.csv"', "key id", "frozen g: category", "frozen a: number", "y: number")
-        + block("cohort c from d", "missing drop")
-        + block(
-            f"compare `{MARKUP}` on c",
-            "forecast a",
-            f"forecast `{MARKUP}` = 9",
-            "benchmark y",
-            f'noise gaussian 1 because "reason {MARKUP}"',
-            "dependence independent",
-            "by g",
-            f'claim `{MARKUP}`: a is best for "{MARKUP}"',
-        )
-    )
-    data = csv_text(id=["1", "2", f"key {MARKUP}"], g=[MARKUP] * 3, a=[1, 2, 3], y=[1, 2, None])
-    path = write_study(folder, blocks, f'note "{MARKUP}" "{MARKUP}"', d=data)
-    path.write_text(path.read_text().replace("Test", f"title {MARKUP}"))
-    return prespec.load(path).run()
-
-
 def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
-    outcome = hostile_study(tmp_path)
+    outcome = hostile(tmp_path)
     page = Page(outcome.html())
-    assert "script" not in page.tags and page.links == ["data:,"]
+    assert "script" not in page.tags and [link for link in page.links if link[0] != "#"] == ["data:,"]
     assert all(f"{place} {MARKUP}" in page.text for place in ("title", "reason", "key"))
     assert "remaining rows only" in page.text
     assert "\x1b" not in outcome.summary()
 
 
 def test_the_report_can_be_made_again_from_results_json(tmp_path):
-    outcome = hostile_study(tmp_path)
+    outcome = hostile(tmp_path)
     assert render_html(document(Results.from_json(outcome.results.to_json()))) == outcome.html()
 
 

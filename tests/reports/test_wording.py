@@ -1,0 +1,127 @@
+"""What the first screen says. An outlook is checked by running the study again with the precision that it asks for."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import awkward
+import prespec
+from prespec.reporting import document
+from prespec_compiler.plan import Claim, Declared
+from prespec_reports import numbers
+from prespec_reports.document import Listing, Section, Table, walk
+from prespec_runtime.claims import decide
+from prespec_runtime.results import ClaimResult
+from studies import block, csv_text, write_study
+
+RNG = np.random.default_rng(3)
+TRUTH = RNG.normal(size=60)
+FORECASTS = {name: TRUTH + RNG.normal(0, error, 60) for name, error in (("a", 0.6), ("b", 0.4), ("c", 0.8))}
+CLAIMS = ["b beats a", "a beats b", "a matches b within 0.4", "b is best", "a is best"]
+
+
+def card(outcome):
+    return document(outcome.results).cards[0]
+
+
+def noisy(claim, share):
+    noise = ("gaussian", share)
+    return prespec.compare(FORECASTS, benchmark=TRUTH, noise=noise, dependence="independent", claims={"it": claim})
+
+
+def boxed(claim, share):
+    box = tuple(np.round(TRUTH + side * share, 6) for side in (-1, 1))
+    return prespec.compare(FORECASTS, box=box, noise=None, dependence=None, claims={"it": claim})
+
+
+@pytest.mark.parametrize("study", [noisy, boxed])
+@pytest.mark.parametrize("claim", CLAIMS)
+def test_the_precision_that_an_outlook_asks_for_is_just_enough(study, claim):
+    percent, verdict = re.search(r"([\d.]+)% of .* would be (\w+)", card(study(claim, 1.0)).outlook).groups()
+    assert card(study(claim, float(percent) / 100)).verdict == verdict
+    assert card(study(claim, 1.11 * float(percent) / 100)).verdict == "undecided"
+
+
+def test_no_precision_is_promised_where_the_bias_leaves_a_claim_open():
+    outcome = prespec.compare(
+        FORECASTS, benchmark=TRUTH, noise=("gaussian", 1), dependence="independent", bias=2, claims={"it": "b beats a"}
+    )
+    assert "without any noise it would still be open" in card(outcome).outlook
+
+
+def test_the_blocks_that_an_outlook_asks_for_follow_the_square_root_law():
+    treatment, error = np.random.default_rng(1).normal(size=(2, 100))
+
+    def study(copies):
+        x, rows = np.tile(treatment, copies), np.arange(100 * copies)
+        y = 0.1 * x + np.tile(error, copies)
+        claims = {"it": "estimate > -0.05"}
+        return card(prespec.effect(y, x, block=rows, drift="none", learner="ols", claims=claims))
+
+    times, verdict = re.search(r"roughly ([\d.]+) times as many independent .* (\w+)\.", study(1).outlook).groups()
+    assert study(int(1.1 * float(times)) + 1).verdict == verdict
+    assert study(max(1, int(0.7 * float(times)))).verdict == "undecided"
+
+
+def test_labels_cannot_decide_what_drift_leaves_open():
+    assert "however many rows are labelled" in card(awkward.unbounded()).outlook
+
+
+@given(st.floats(-10, 10), st.floats(1e-9, 10), st.integers(1, 12), st.sampled_from(["above", "below"]))
+def test_a_claims_printed_interval_gives_its_verdict(lower, width, digits, relation):
+    limit = f"{lower if relation == 'above' else lower + width:.{digits}f}"
+    claim = Claim("it", relation, (), (limit,), None, Declared("", "", None))
+    exact = (Decimal(repr(end)) for end in (lower, lower + width))
+    result = ClaimResult(decide(claim, *exact)[0], "", claim, lower, lower + width)
+    printed = (Decimal(end.replace("−", "-")) for end in numbers.ends(result))
+    assert decide(claim, *printed)[0] == result.verdict
+
+
+def labelled(folder, study, *lines):
+    blocks = block('data d from "d.csv"', 'frozen models = matching "m_*": number', "frozen g: category", "y: number")
+    blocks += block("compare c on d", "forecast models", "box [y, y]", "by g", "claim wins: m_1 beats m_2", *lines)
+    data = csv_text(m_1=[1, 2], m_2=[4, 4], g=["x", "x"], y=[1, 2])
+    return write_study(folder, blocks, study, d=data)
+
+
+def test_labels_and_units_reach_the_report_and_not_the_keys(tmp_path):
+    study = 'label m_1 "Survey"\nlabel m_2 "Market"\nlabel g "Region"\nlabel c "Accuracy"\nlabel wins "H1"'
+    outcome = prespec.load(labelled(tmp_path, study, 'units "euros"', 'rows "tenders"')).run()
+    shown = document(outcome.results)
+    assert list(outcome.results.analyses["c"].models) == ["m_1", "m_2"]
+    assert (
+        shown.cards[0].name == "H1" and "Survey has a lower mean squared error than Market" in shown.cards[0].sentence
+    )
+    assert "−6.50 squared euros" in shown.cards[0].detail
+    findings = Section("", [part for part in shown.sections[0].blocks if "as planned" not in str(part)])
+    assert shown.sections[0].title == "Analysis: Accuracy" and "m_1" not in str(findings)
+    assert "Subgroups by Region" in str(findings) and "for 2 tenders" in str(findings)
+
+
+def test_a_label_cannot_hide_a_model_that_a_pattern_brings(tmp_path):
+    shown = document(prespec.load(labelled(tmp_path, 'label m_1 "m_2"')).run().results)
+    models = next(one for one in walk(shown.sections) if isinstance(one, Table) and one.title == "Models")
+    assert [row[0] for row in models.rows] == ["m_2 ('m_1')", "m_2 ('m_2')"]
+
+
+def test_a_label_for_nothing_is_refused(tmp_path):
+    assert "Did you mean `wins`?" in str(prespec.check(labelled(tmp_path, 'label winns "H1"')))
+
+
+def test_a_changed_label_is_a_change_to_the_locked_plan(tmp_path):
+    prespec.load(labelled(tmp_path, 'label m_1 "Survey"')).lock()
+    assert prespec.load(labelled(tmp_path, 'label m_1 "Poll"')).diff() == ['label m_1 "Survey" -> "Poll"']
+
+
+def test_no_label_can_turn_a_sentence_around(tmp_path):
+    assert "\u202e" not in prespec.load(labelled(tmp_path, 'label m_1 "Survey\u202e"')).run().html()
+
+
+def test_the_report_lists_the_spec_without_its_comments(tmp_path):
+    shown = document(prespec.load(labelled(tmp_path, "# a private remark")).run().results)
+    (listing,) = (one for one in walk(shown.sections) if isinstance(one, Listing))
+    assert ("keyword", "box") in listing.pieces and "remark" not in str(shown)
