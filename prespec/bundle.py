@@ -6,8 +6,9 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from prespec.files import OUTPUTS, write_together
+from prespec.files import write_together
 from prespec.lock.chain import lock_path
+from prespec.output import own_files
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Plan
@@ -24,7 +25,7 @@ def write_bundle(
             Code.FILE, f"`{archive.name}` already exists", "Give another name with `--out`.", place=str(archive)
         )
     members = {path.name: path for path in (spec, lock_path(spec)) if path is spec or path.exists()}
-    members |= {f"report/{name}": output / name for name in OUTPUTS}
+    members |= {f"report/{name}": output / name for name in own_files(output)}
     command = ["prespec", "verify", f"./{spec.name}", "report"]
     if files is not None:
         for file in plan.matrices:

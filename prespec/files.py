@@ -2,22 +2,22 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from prespec_compiler.diagnostics import Code, refusal
 
-OUTPUTS = "certificate.json", "results.json", "report.html"
 
-
-def write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """Put every file on disk under a temporary name, and only then move them all into place."""
-    drafts = {folder / name: folder / f".{name}.{os.urandom(6).hex()}.tmp" for name in contents}
+def write_together(folder: Path, contents: Mapping[str, bytes], obsolete: Iterable[str] = ()) -> None:
+    """Put every file on disk under a temporary name. Only then move them all into place, and remove the obsolete."""
+    drafts = {
+        path: path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp") for path in map(folder.joinpath, contents)
+    }
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for (target, draft), data in zip(drafts.items(), contents.values(), strict=True):
+            target.parent.mkdir(parents=True, exist_ok=True)
             if target.is_dir():
                 raise IsADirectoryError(0, f"{target.name} is a folder")
             with draft.open("xb") as file:
@@ -28,6 +28,8 @@ def write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
                 os.fsync(file.fileno())
         for target, draft in drafts.items():
             draft.replace(target)
+        for name in obsolete:
+            (folder / name).unlink(missing_ok=True)
     except OSError as error:
         remedy = "Choose another folder, or make room in this one."
         raise refusal(Code.FILE, f"cannot write to `{folder}`: {error.strerror}", remedy, place=str(folder)) from None

@@ -1,12 +1,13 @@
 """What a run gives back."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from prespec.files import OUTPUTS, write_together
+from prespec import output
 from prespec_compiler.diagnostics import counted
 from prespec_runtime.results import Results
 
@@ -68,6 +69,13 @@ class Outcome:
 
         return render_html(document(self.results))
 
+    def markdown(self) -> str:
+        """The report for a pull request."""
+        from prespec.reporting import document
+        from prespec_reports.markdown import render_markdown
+
+        return render_markdown(document(self.results))
+
     def summary(self) -> str:
         from prespec_reports.terminal import render_summary
 
@@ -83,10 +91,13 @@ class Outcome:
                 out.append(f"`{name}` misses its target")
         return out
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the report, the results and the certificate. If that fails, earlier output stays as it was."""
-        contents = self.certificate, self.results.to_json(), self.html().encode()
-        write_together(Path(folder), dict(zip(OUTPUTS, contents, strict=True)))
+    def save(self, folder: str | os.PathLike[str], formats: Iterable[str] = ()) -> None:
+        """Write the report, the results and the certificate. If that fails, earlier output stays as it was.
+
+        `formats` adds any of "md", "pdf", "csv" and "latex". Those that the folder already holds are drawn again.
+        """
+        records = {output.CERTIFICATE: self.certificate, output.RESULTS: self.results.to_json()}
+        output.write(Path(folder), self.results, formats, records)
 
     def __repr__(self) -> str:
         results = self.results

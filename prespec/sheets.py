@@ -1,9 +1,12 @@
 """Write a sheet for people to fill in. Whatever a cell holds, a spreadsheet shows it as text and never runs it."""
 
-import csv
 import io
 import re
 from collections.abc import Sequence
+
+from prespec_reports.spreadsheet import as_csv
+
+__all__ = ["as_csv", "as_workbook"]
 
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LONGEST_CELL = 32_767
@@ -24,12 +27,3 @@ def as_workbook(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
         sheet.append(cells)
     book.save(out)
     return out.getvalue()
-
-
-def as_csv(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
-    """CSV has no types, so a cell that could start a formula gets an apostrophe in front. A negative number cannot."""
-    out = io.StringIO()
-    csv.writer(out).writerows(
-        [re.sub(r"^(?!-[0-9.]+\Z)(?=\s*[=+\-@]|[\t\r])", "'", text) for text in row] for row in (header, *rows)
-    )
-    return out.getvalue().encode("utf-8-sig")

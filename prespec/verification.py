@@ -13,13 +13,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from prespec.files import OUTPUTS, without_repeats
+from prespec.files import without_repeats
 from prespec.lock.audit import checked_standing, require_same_lock
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
-from prespec.reporting import document
+from prespec.output import CERTIFICATE, RESULTS
+from prespec.output_checks import checked_formats, html_agrees
+from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
-from prespec_reports.html import render_html
+from prespec_grammar.layout import without_comments
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.executor import execute
@@ -55,7 +57,7 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
         )
 
     try:
-        certificate_bytes, results_bytes, report = ((folder / name).read_bytes() for name in OUTPUTS)
+        certificate_bytes, results_bytes = ((folder / name).read_bytes() for name in (CERTIFICATE, RESULTS))
         written = json.loads(results_bytes, object_pairs_hook=without_repeats)
         made_by, written_format = str(written["provenance"]["prespec"]), str(written["format"])
     except OSError as error:
@@ -73,23 +75,23 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
             if made_by == now.prespec:
                 raise failure(Code.CHANGED_SPEC, "its plan is not the one that was run")
             raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
+        _check_listing(stored.provenance)
         require_same_lock(registry, stored.registration)
         context.proofs.update(certificate.analyses)
         fresh, of_the_lock = _run_again(registry, context, stored)
         if context.proofs:
             raise _Mismatch(f"certificate.json has proofs for {listing(list(context.proofs))}, which needs none")
+        written = _with_defaults(written, json.loads(stored.to_json()))
         if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
             raise _Mismatch(f"in results.json, {difference}")
-        if not _report_agrees(report, stored):
-            raise _Mismatch("report.html does not say what results.json says")
     except _Mismatch as mismatch:
-        if stored and (changed := _changed_tables(stored, context, mismatch, report)):
+        if stored and (changed := _changed_tables(stored, context, mismatch, folder)):
             raise failure(Code.CHANGED_DATA, changed) from None
         if made_by != now.prespec or written_format != "prespec-results/1":
             versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
             raise failure(Code.OTHER_VERSION, f"{versions}; {mismatch}") from None
         raise failure(Code.ALTERED_OUTPUT, str(mismatch)) from None
-    return _what_was_checked(stored, fresh, certificate, now) + of_the_lock
+    return _what_was_checked(stored, fresh, certificate, now) + checked_formats(folder, stored) + of_the_lock
 
 
 def _decoded(data: bytes, kind: Any, name: str) -> Any:
@@ -97,6 +99,17 @@ def _decoded(data: bytes, kind: Any, name: str) -> Any:
         return msgspec.json.decode(data, type=kind, strict=kind is Certificate)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise _Mismatch(f"{name} is not in its format ({error})") from None
+
+
+def _check_listing(made: Provenance) -> None:
+    """The report lists this text. A comment in it would be shown, and yet be no part of the plan."""
+    if made.spec_text is None:
+        return
+    plan = compile_spec(made.spec_text).plan
+    if plan is None or plan.digest() != made.plan_sha256:
+        raise _Mismatch("in results.json, `provenance.spec_text` is not the plan that was run")
+    if without_comments(made.spec_text) != made.spec_text:
+        raise _Mismatch("in results.json, `provenance.spec_text` has comments, or is not laid out as prespec does it")
 
 
 def _run_again(registry: Registry, context: Context, stored: Results) -> tuple[Results, list[str]]:
@@ -118,20 +131,16 @@ def _run_again(registry: Registry, context: Context, stored: Results) -> tuple[R
         raise _Mismatch(f"the study no longer runs ({first.place}: {first.message})") from error
 
 
-def _report_agrees(report: bytes, stored: Results) -> bool:
-    try:
-        return report.replace(b"\r\n", b"\n") == render_html(document(stored)).encode().replace(b"\r\n", b"\n")
-    except (
-        ArithmeticError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-    ):  # Altered results need not make sense.
-        return False
+def _with_defaults(written: Any, opened: Any) -> Any:
+    """A key that the file lacks has its default, which is what a report would show. Keys that it adds are kept."""
+    if isinstance(written, dict) and isinstance(opened, dict):
+        return opened | {key: _with_defaults(value, opened.get(key)) for key, value in written.items()}
+    if isinstance(written, list) and isinstance(opened, list):
+        return [_with_defaults(*pair) for pair in zip(written, opened, strict=True)]
+    return written
 
 
-def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch, report: bytes) -> str:
+def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch, folder: Path) -> str:
     """How the data differ, if they do. The digest of the values does not see digits beyond a float's."""
     resaved = [
         (then, now) for then, now in zip(stored.inputs, context.inputs, strict=False) if then.sha256 != now.sha256
@@ -140,7 +149,7 @@ def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch, repo
         return f"{listing(changed)} no longer holds the values that were used"
     if isinstance(mismatch.__cause__, PrespecError):
         return str(mismatch)
-    if resaved and _report_agrees(report, stored):
+    if resaved and html_agrees(folder, stored):
         return f"the bytes of {listing([now.file for _, now in resaved])} differ, and {mismatch}"
     return ""
 
@@ -191,5 +200,4 @@ def _what_was_checked(stored: Results, fresh: Results, certificate: Certificate,
         + (f", though the bytes of {listing(resaved)} differ." if resaved else "."),
         *([f"{counted(goals, 'proof')} in the certificate hold, in exact arithmetic."] if goals else []),
         f"Every result was computed again: exact bounds are equal, and other numbers agree to {TOLERANCE}.",
-        "The report says what the results say.",
     ]

@@ -101,3 +101,26 @@ def test_an_exact_bound_cannot_be_shaved_even_with_a_report_to_match(study):
 def test_a_missing_file_is_named(study):
     (study / "out/certificate.json").unlink()
     assert "certificate.json" in verify(study).stderr
+
+
+def forge(study, change):
+    """Edit the results, and draw a report to match."""
+    change(results := json.loads((study / "out/results.json").read_bytes()))
+    (study / "out/results.json").write_text(json.dumps(results))
+    assert CliRunner().invoke(main, ["report", str(study / "out")]).exit_code == 0
+    return verify(study)
+
+
+@pytest.mark.parametrize(("old", "new"), [("95%", "99%"), ("prespec 1", "prespec 1 # approved"), ("prespec 1", "")])
+def test_the_listed_spec_must_be_the_plan_and_nothing_more(study, old, new):
+    done = forge(study, lambda r: r["provenance"].update(spec_text=r["provenance"]["spec_text"].replace(old, new)))
+    assert done.exit_code == 3 and "provenance.spec_text" in done.stderr
+
+
+def test_a_missing_key_counts_as_its_default(study):
+    assert forge(study, lambda results: results["provenance"].pop("spec_text")).exit_code == 0
+    assert "shape.statements" in forge(study, lambda results: results["analyses"]["shape"].pop("statements")).stderr
+
+
+def test_an_added_key_is_refused(study):
+    assert "`study` has other entries" in forge(study, lambda results: results["study"].update(approved=True)).stderr

@@ -5,34 +5,66 @@ from pathlib import Path
 
 import click
 
-from prespec import api
+from prespec import api, output
 from prespec.cli.options import PATH, data_option, report_folder, spec_argument
 from prespec.cli.printing import Exit, say
-from prespec_compiler.diagnostics import (
-    printable,
+from prespec_compiler.diagnostics import printable
+
+
+class _Formats(click.Choice[str]):
+    """One format, or several with commas between them."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return ",".join(click.Choice.convert(self, name.strip(), param, ctx) for name in value.split(","))
+
+
+_format_option = click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    type=_Formats(output.OPTIONAL),
+    callback=lambda _, __, given: [name for names in given for name in names.split(",")],
+    help="Also write this format. Repeat it, or give several with commas.",
 )
+
+
+def _where(folder: Path, formats: list[str]) -> list[str]:
+    return [f"{output.FORMATS[name].title}: {folder / output.FORMATS[name].place}" for name in formats]
 
 
 @click.command()
 @spec_argument
 @click.option("--out", type=PATH, help="The folder to write. [default: NAME-report, beside NAME.prespec]")
+@_format_option
 @data_option
 @click.option("--json", "as_json", is_flag=True, help="Print the results instead of the summary.")
 @click.option("--strict", is_flag=True, help="Exit 4 unless registered, with every claim supported and target met.")
-def run(spec: Path, out: Path | None, data: dict[str, str], as_json: bool, strict: bool) -> None:
+def run(spec: Path, out: Path | None, formats: list[str], data: dict[str, str], as_json: bool, strict: bool) -> None:
     """Run a study, and write its report, results and certificate."""
-    outcome = api.load(spec).run(data, progress=sys.stderr.isatty())
-    folder = out or report_folder(spec)
-    outcome.save(folder)
+    study, folder = api.load(spec), out or report_folder(spec)
+    due = output.formats_due(folder, formats)
+    outcome = study.run(data, progress=sys.stderr.isatty())
+    outcome.save(folder, formats)
     if as_json:
         click.echo(outcome.results.to_json(), nl=False)
     else:
-        click.echo(f"{outcome.summary()}\n\nReport: {printable(str(folder / 'report.html'))}")
+        click.echo(outcome.summary() + "\n\n" + printable("\n".join(_where(folder, due))))
     if outcome.added_to_lock:
         click.echo("The lock now records the outcomes. Commit it: the report does not verify without it.", err=True)
     if strict and (shortfalls := outcome.shortfalls()):
         click.echo(printable(f"Fails --strict: {'; '.join(shortfalls)}."), err=True)
         click.get_current_context().exit(Exit.NOT_STRICT)
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@_format_option
+def report(folder: Path, formats: list[str]) -> None:
+    """Draw a run's report again from its results.json, without the data."""
+    drawn = output.redraw(folder, formats)
+    say(
+        f"Drawn from {folder / output.RESULTS}. Nothing was checked: `prespec verify` does that.", _where(folder, drawn)
+    )
 
 
 @click.command()
