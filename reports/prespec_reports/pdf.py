@@ -28,7 +28,7 @@ _LINE = 470
 _LONGEST_WORD, _LONGEST_IN_HEADINGS = 34, 19
 """In ems. A word that is longer may be cut at the end of a line."""
 _LONGEST_FOOTER = 45
-_LABEL, _VALUE = 15.0, 13.0
+_LABEL, _VALUE = 17.0, 13.0
 """The most ems that a forest's two columns of text take."""
 
 Record = dict[str, Any]

@@ -11,6 +11,7 @@ BREAK = "\u200b"
 """Marks a place inside a word where a line may end."""
 
 _UNSHOWABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_JOINT = re.compile(r"(?<=[_/])(?=.)")
 _SIZES = 9, 8, 7
 _LONGEST_WHOLE_WORD = 12.0
 _NARROWEST_PROSE = 9.0
@@ -37,14 +38,16 @@ def width(text: str, kind: str = "t") -> float:
 
 
 def breakable(text: str, room: float, kind: str = "t") -> str:
-    """Legible text, with breaks inside each word that is wider than `room` ems."""
+    """Legible text, with breaks in each word that is wider than `room` ems: after its joints, or else anywhere."""
 
-    def cut(word: re.Match[str]) -> str:
-        if width(word[0], kind) <= room + 1e-6:
-            return word[0]
-        return "".join(BREAK * (at > 0 and unicodedata.category(c)[0] != "M") + c for at, c in enumerate(word[0]))
+    def cut(word: str) -> str:
+        if width(word, kind) <= room + 1e-6:
+            return word
+        if len(parts := _JOINT.split(word)) > 1:
+            return BREAK.join(map(cut, parts))
+        return "".join(BREAK * (at > 0 and unicodedata.category(c)[0] != "M") + c for at, c in enumerate(word))
 
-    return re.sub(r"[^ \n]+", cut, legible(text))
+    return re.sub(r"[^ \n]+", lambda word: cut(word[0]), legible(text))
 
 
 class Fitted(NamedTuple):

@@ -26,9 +26,9 @@
   margin: (x: (210mm - report.line * 1pt) / 2, top: 22mm, bottom: 25mm),
   footer: context {
     set text(size: 8.5pt, fill: muted)
-    block(width: 100%, stroke: (top: hairline), inset: (top: 6pt))[
-      #report.footer #h(1fr) #counter(page).display("1 / 1", both: true)
-    ]
+    block(width: 100%, stroke: (top: hairline), inset: (top: 6pt), grid(
+      columns: (1fr, auto), report.footer, counter(page).display("1 / 1", both: true),
+    ))
   },
 )
 #show title: set text(size: 22pt, weight: "semibold")
