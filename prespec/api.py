@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from msgspec.structs import replace
 
 from prespec.files import write_together
+from prespec.listing import listed
 from prespec.outcome import Outcome
 from prespec.progress import progress_bar
 from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Measure, Plan
-from prespec_grammar.layout import without_comments
 from prespec_runtime.results import Provenance
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Spec:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest(), without_comments(self.source))
+        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest(), listed(self.source))
 
     def __repr__(self) -> str:
         return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"
@@ -199,7 +199,8 @@ class Spec:
         data: Data = None,
     ) -> list[str]:
         """Draw a `measure` analysis's audit, write the raters' sheet as .xlsx or .csv, and give the keys that were drawn."""
-        from prespec.sheets import as_csv, as_workbook
+        from prespec.sheets import as_workbook
+        from prespec_reports.spreadsheet import as_csv
         from prespec_runtime.measure.sampling import draw, raters_sheet
         from prespec_runtime.tables.shelf import early_frames
 

@@ -4,10 +4,6 @@ import io
 import re
 from collections.abc import Sequence
 
-from prespec_reports.spreadsheet import as_csv
-
-__all__ = ["as_csv", "as_workbook"]
-
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LONGEST_CELL = 32_767
 

@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from prespec.files import without_repeats
+from prespec.listing import listed
 from prespec.lock.audit import checked_standing, require_same_lock
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
@@ -21,7 +22,6 @@ from prespec.output import CERTIFICATE, RESULTS
 from prespec.output_checks import checked_formats, html_agrees
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
-from prespec_grammar.layout import without_comments
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.executor import execute
@@ -75,7 +75,7 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
             if made_by == now.prespec:
                 raise failure(Code.CHANGED_SPEC, "its plan is not the one that was run")
             raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
-        _check_listing(stored.provenance)
+        _check_listing(stored.provenance.spec_text, now.spec_text or "")
         require_same_lock(registry, stored.registration)
         context.proofs.update(certificate.analyses)
         fresh, of_the_lock = _run_again(registry, context, stored)
@@ -101,14 +101,13 @@ def _decoded(data: bytes, kind: Any, name: str) -> Any:
         raise _Mismatch(f"{name} is not in its format ({error})") from None
 
 
-def _check_listing(made: Provenance) -> None:
+def _check_listing(stored: str | None, now: str) -> None:
     """The report lists this text. A comment in it would be shown, and yet be no part of the plan."""
-    if made.spec_text is None:
+    if stored is None or stored == now:
         return
-    plan = compile_spec(made.spec_text).plan
-    if plan is None or plan.digest() != made.plan_sha256:
+    if (plan := compile_spec(stored).plan) is None or plan != compile_spec(now).plan:
         raise _Mismatch("in results.json, `provenance.spec_text` is not the plan that was run")
-    if without_comments(made.spec_text) != made.spec_text:
+    if listed(stored) != stored:
         raise _Mismatch("in results.json, `provenance.spec_text` has comments, or is not laid out as prespec does it")
 
 

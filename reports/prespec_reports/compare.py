@@ -11,6 +11,7 @@ from prespec_runtime.claims import Reach, narrowing
 from prespec_runtime.results import ClaimResult, CompareFinding
 
 MOST_PAIRS_DRAWN = 28
+_MOST_SUBGROUP_ROWS = 400
 
 _METHODS = {
     "union": "a sub-Gaussian tail bound and a union bound over the pairs",
@@ -233,7 +234,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
     columns = [(str(finding.by), "t"), ("Rows", "n"), ("Finding", "t"), ("Half-width", "n"), ("Target", "t")]
     out.append(table("Subgroups", "results.json has every pair of each.", columns, rows))
     for level, group in groups.items():
-        shown = _pairs_to_show(group, claims)
+        shown = _pairs_to_show(group, claims) if len(groups) * len(group.models) <= _MOST_SUBGROUP_ROWS else []
         out.append(
             Section(
                 f"{finding.by}: {level}",

@@ -337,7 +337,7 @@ class Provenance(Struct, frozen=True):
     spec_sha256: str
     plan_sha256: str
     spec_text: str | None = None
-    """In the formatter's layout, without its comments, which no lock protects."""
+    """In the formatter's layout, without its comments or the folders of an absolute path."""
 
 
 class Results(Struct, frozen=True):

@@ -125,3 +125,12 @@ def test_the_report_lists_the_spec_without_its_comments(tmp_path):
     shown = document(prespec.load(labelled(tmp_path, "# a private remark")).run().results)
     (listing,) = (one for one in walk(shown.sections) if isinstance(one, Listing))
     assert ("keyword", "box") in listing.pieces and "remark" not in str(shown)
+
+
+def test_the_report_keeps_the_authors_folders_to_itself_and_still_verifies(tmp_path):
+    path = labelled(tmp_path, "")
+    path.write_text(path.read_text().replace('"d.csv"', f'"{tmp_path.as_posix()}/d.csv"'))
+    spec = prespec.load(path)
+    spec.run().save(tmp_path / "out")
+    assert spec.verify(tmp_path / "out")
+    assert all(tmp_path.name not in file.read_text(encoding="utf-8") for file in (tmp_path / "out").iterdir())
