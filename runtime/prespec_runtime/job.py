@@ -15,6 +15,7 @@ from prespec_runtime.checker import certificate
 from prespec_runtime.results import AnyFinding, ClaimResult, InputFile
 from prespec_runtime.tables.selection import Selection
 from prespec_runtime.tables.typed import Held
+from prespec_runtime.workers import Threads, Workers
 
 
 class Part(NamedTuple):
@@ -46,6 +47,7 @@ class Context:
     proofs: dict[str, certificate.Analysis] = field(default_factory=dict)
     inputs: list[InputFile] = field(default_factory=list)
     """Every file that has been read."""
+    workers: Workers = field(default_factory=Threads)
 
 
 @dataclass(frozen=True)
