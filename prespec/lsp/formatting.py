@@ -2,19 +2,20 @@
 
 from lsprotocol import types
 
+from prespec.formatting import safely_formatted
 from prespec.lsp.document import Document
-from prespec_compiler.compiler import MAX_SPEC_SIZE
-from prespec_grammar.layout import Unparsable, formatted
+from prespec_compiler.diagnostics import PrespecError
+from prespec_grammar.layout import Unparsable
 
 
 def layout_edits(document: Document) -> list[types.TextEdit]:
-    """No edit if the spec has a syntax error, or is too long before or after."""
+    """No edit where `prespec fmt` would refuse the file."""
     if document.is_oversized:
         return []
     try:
-        text = formatted(document.content)
-    except Unparsable:
+        text = safely_formatted(document.content, document.uri)
+    except (Unparsable, PrespecError):
         return []
-    if text == document.text or len(text) > MAX_SPEC_SIZE:
+    if text == document.text:
         return []
     return [types.TextEdit(document.positions.everything(), text)]

@@ -10,10 +10,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from editor.lsp_client import RICH, URI, Client
+from prespec.lsp.document import Document
+from prespec.lsp.formatting import layout_edits
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.statements import FORMS, forms_in
 from prespec_grammar.layout import formatted
-from prespec_grammar.parser import normalised
+from prespec_grammar.parser import ParsedLines, normalised
 
 EXAMPLES = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parents[2].glob("specs/*/*.prespec"))]
 SPEC = """prespec 1
@@ -293,6 +295,13 @@ def test_formatting_leaves_a_tidy_or_a_broken_spec_alone(client):
 
     assert [client.applied(edit) for edit in edits(SPEC.replace(" = ", "="))] == [SPEC]
     assert edits(SPEC) == edits(SPEC.replace(" = ", "=") + "{") == []
+
+
+def test_formatting_that_would_change_the_plan_is_not_offered(monkeypatch):
+    document = Document(URI, SPEC.replace(" = ", "="), "utf-16", ParsedLines())
+    assert layout_edits(document)
+    monkeypatch.setattr("prespec.formatting.formatted", lambda text: formatted(text).replace("95%", "90%"))
+    assert layout_edits(document) == []
 
 
 def test_an_oversized_text_is_refused(client):
