@@ -32,9 +32,12 @@ _DEPENDENCE = {
     "dependence_arbitrary": "dependent in any way",
 }
 _BOXED = (
-    "Each true effect is known only to lie in a range. The least and greatest risks, and both ends of every "
-    "difference, were computed in exact rational arithmetic. A difference is bounded directly, with the same effects "
-    "under both models, so one model can win although the two ranges of risk overlap."
+    "Each true effect is known only to lie in a range. The least and greatest risks were computed in exact rational "
+    "arithmetic."
+)
+_PAIRED = (
+    "A difference is bounded directly, with the same effects under both models, so one model can win although the two "
+    "ranges of risk overlap."
 )
 _RESTRICTED = (
     "Each true effect lies in a range, and the effects together meet the declared restrictions. Each bound is "
@@ -53,7 +56,8 @@ def headline(finding: CompareFinding) -> str:
     tally = f" The evidence ranks {decided:,} of the {total:,} pairs of models." * (total > 1)
     if len(finding.best_set) == 1:
         wins = sum(pair.better == finding.best_set[0] for *_, pair in exhibits.pairs_of(finding))
-        how = "" if wins == len(finding.models) - 1 else ", by a one-sided test that is separate from the pairs"
+        separate = finding.error_rate is not None and wins < len(finding.models) - 1
+        how = ", by a one-sided test that is separate from the pairs" * separate
         return f"Only {finding.best_set[0]} could be the most accurate model{how}.{tally}"
     return f"The most accurate model could be {listing(finding.best_set, '', 'or')}.{tally}"
 
@@ -86,6 +90,8 @@ def outlook(result: ClaimResult, finding: CompareFinding) -> str:
     if not all(math.isfinite(end) for reach in reaches for end in reach):
         return "The interval is unbounded. The declared noise has to be mended first."
     share, verdict = narrowing(result.claim, reaches)
+    if finding.restrictions and verdict == "undecided" and len(reaches) > 1:
+        return "Against each rival by itself, the assumptions leave it open. Narrower ranges might decide it."
     if finding.restrictions:
         if verdict != "undecided":
             return "These bounds may not be the narrowest that the assumptions allow, and those might decide it."
@@ -93,10 +99,13 @@ def outlook(result: ClaimResult, finding: CompareFinding) -> str:
     if verdict == "undecided" or not share:
         if finding.error_rate is None:
             return "Even the middles of the ranges leave it open, so narrower ranges are unlikely to decide it."
-        return "More precise benchmarks alone are unlikely to decide it: without any noise it would still be open."
+        return "If the estimates stayed where they are, then without any noise it would still be open."
     if finding.error_rate is None:
-        width = wording.share(share)
-        return f"If each effect's range shrank about its middle to {width} of its width, the claim would be {verdict}."
+        width, bias = wording.share(share), ", with its bias," * bool(finding.largest_bias)
+        return f"If each effect's range{bias} shrank about its middle to {width} of its width, the claim would be {verdict}."
+    if finding.selected is None and not finding.without_benchmark:
+        # On a noisy box the two ends of a difference have a radius each, and the results hold only the greater.
+        return "More precise estimates of the ranges' ends might decide it, unless the ranges themselves are too wide."
     return (
         f"If the benchmarks stayed where they are, with their errors cut to {wording.share(share)} of the present size, "
         f"the claim would be {verdict}."
@@ -123,10 +132,7 @@ def blocks(finding: CompareFinding, claims: list[ClaimResult]) -> list[Block]:
         )
     ]
     if finding.without_benchmark:
-        units = wording.rows(finding.without_benchmark, finding)
-        out.append(
-            Paragraph(f"The intervals allow any effect in the declared range for the {units} without a benchmark.")
-        )
+        out.append(Paragraph(_without_benchmark(finding)))
     if shown:
         out.append(exhibits.pairs_figure(finding, shown))
     out.append(exhibits.risks_figure(finding))
@@ -154,17 +160,20 @@ def method(finding: CompareFinding) -> str:
     bias = wording.declared(finding, "bias", "bias_range")
     allowed = bias and f"Each benchmark was allowed a bias {'in' if bias.startswith('[') else 'of up to'} {bias}."
     if finding.error_rate is None:
-        return wording.sentences(scored, _RESTRICTED if finding.restrictions else _BOXED, allowed)
+        bounded = _RESTRICTED if finding.restrictions else _BOXED
+        return wording.sentences(scored, bounded, _PAIRED * bool(finding.pairs), allowed)
     noise = next(text for form, text in _NOISE.items() if wording.declared(finding, form) is not None)
     dependence = next(
         text.format(said) for form, text in _DEPENDENCE.items() if (said := wording.declared(finding, form)) is not None
     )
     benchmark, level = wording.declared(finding, "benchmark"), numbers.confidence(finding.error_rate)
+    cancels = ", whose squared noise cancels in a paired difference" * bool(finding.pairs)
     return wording.sentences(
         scored,
-        f"Each true effect was estimated by a benchmark, {benchmark}, whose squared noise cancels in a paired difference."
+        f"The true effects were estimated by a benchmark, {benchmark}{cancels}."
         if benchmark
         else "Each true effect lies in a range whose ends were estimated.",
+        _without_benchmark(finding),
         f"The errors were taken to be {noise}, and {dependence}.",
         allowed,
         f"The intervals for all pairs hold together at {level}; they come from {_METHODS.get(finding.method)}."
@@ -177,6 +186,12 @@ def method(finding: CompareFinding) -> str:
         * bool(finding.pairs),
         f"The intervals for the risks invert chi-square tail bounds, and hold for all models together at {level}.",
     )
+
+
+def _without_benchmark(finding: CompareFinding) -> str:
+    units, allowed = wording.rows(finding.without_benchmark, finding), wording.declared(finding, "missing_benchmark")
+    text = f"The intervals allow any effect in {allowed} for the {units} without a benchmark."
+    return text * bool(finding.without_benchmark)
 
 
 def checks(finding: CompareFinding) -> list[str]:
@@ -201,12 +216,14 @@ def _pairs_to_show(finding: CompareFinding, claims: list[ClaimResult]) -> list[e
 
 def _choice(finding: CompareFinding) -> str:
     least = numbers.at_most(max(finding.models[name].regret for name in finding.minimax))
+    units, sure = wording.units(finding, squared=True), wording.sureness(finding)
     if finding.selected is None:
-        return f"To keep the worst regret least, choose {' or '.join(finding.minimax)}: it is then at most {least}."
+        return f"The least bound on regret is that of {' or '.join(finding.minimax)}: at most {least}{units}, {sure}."
     regret = finding.models[finding.selected].regret
     return wording.sentences(
         f"The lowest loss is that of {finding.selected}.",
-        f"Choosing it costs at most {numbers.at_most(regret)} in risk, against the best model." * (regret > 0),
+        f"Choosing it costs at most {numbers.at_most(regret)}{units} in risk against the best model, {sure}."
+        * (regret > 0),
         f"The union bound, which does not look at the losses, limits its regret to {numbers.at_most(finding.paper_regret)}.",
         "That bound and its radii treat the standard errors as known, and so guarantee nothing here."
         * (finding.method == "banerjee"),
@@ -217,7 +234,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
     groups = finding.groups
     claimed = [set(result.claim.subjects) for result in claims]
     pairs = [entry[:2] for entry in exhibits.pairs_of(finding) if set(entry[:2]) in claimed or len(finding.models) == 2]
-    caption = wording.SUBGROUPS
+    caption = wording.subgroups(groups)
     out: list[Block] = [
         forest(
             f"{a} − {b}, by {finding.by}",
@@ -232,7 +249,7 @@ def _subgroups(finding: CompareFinding, claims: list[ClaimResult]) -> Section:
         for level, group in groups.items()
     ]
     columns = [(str(finding.by), "t"), ("Rows", "n"), ("Finding", "t"), ("Half-width", "n"), ("Target", "t")]
-    out.append(table("Subgroups", "results.json has every pair of each.", columns, rows))
+    out.append(table("Subgroups", "results.json has every pair of each." * bool(finding.pairs), columns, rows))
     for level, group in groups.items():
         shown = _pairs_to_show(group, claims) if len(groups) * len(group.models) <= _MOST_SUBGROUP_ROWS else []
         out.append(

@@ -108,14 +108,16 @@ def risks_figure(finding: CompareFinding) -> Forest:
         )
         for name, model in finding.models.items()
     ]
-    caption = (
-        "Do not rank the models by these intervals: they share one benchmark, so their differences are known better."
+    unbiased = "It ignores the declared bias." if finding.largest_bias else "It is unbiased."
+    caption = wording.sentences(
+        f"A dot is the loss minus the noise variance, which can be negative. {unbiased}"
+        * any(model.risk is not None for model in finding.models.values()),
+        "Do not rank the models by these intervals: all face the same effects, so their differences are known better."
+        * bool(finding.pairs),
     )
-    if any(model.risk is not None for model in finding.models.values()):
-        caption = "A dot is the loss minus the noise variance: unbiased, and so sometimes negative. " + caption
     return forest(
         "Risk of each model",
-        caption + _PALE * bool(finding.restrictions),
+        (caption + _PALE * bool(finding.restrictions)).strip(),
         wording.axis("Weighted mean squared error", finding, squared=True),
         bars,
     )
@@ -168,7 +170,9 @@ def models_table(finding: CompareFinding) -> Table:
         (regret, "n"),
         ("Could be best", "t"),
     ]
-    return table("Models", "Regret is a model's risk minus the lowest risk of all.", columns, rows)
+    return table(
+        "Models", "Regret is a model's risk minus the lowest risk of all." * bool(finding.pairs), columns, rows
+    )
 
 
 def pairs_table(finding: CompareFinding, pairs: list[Entry]) -> Table:

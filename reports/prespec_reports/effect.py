@@ -63,13 +63,17 @@ def method(finding: EffectFinding) -> str:
         "arbitrary": f", apart in each level of {finding.environment}",
     }[finding.drift]
     controls, absorbed = wording.declared(finding, "controls"), wording.declared(finding, "absorb")
+    by_block, folds_by = wording.declared(finding, "block_weights"), wording.declared(finding, "folds_by")
+    folds = f"{finding.folds} folds" + f", one for each level of {folds_by}" * bool(folds_by)
     return wording.sentences(
         f"The slope of {finding.outcome} on {finding.treatment} was estimated from {wording.rows(finding.rows, finding)} "
         "by double machine learning in a partially linear model.",
         controls and f"The controls were {controls}.",
         absorbed and f"Fixed effects were absorbed for {absorbed}.",
+        "Every block counted the same." * (wording.declared(finding, "block_weights_equal") is not None),
+        by_block and f"Blocks were weighted by {by_block}.",
         f"The {finding.blocks:,} blocks, by {wording.declared(finding, 'block')}, were taken as independent and split whole "
-        f"into {finding.folds} folds. The treatment and the outcome in each fold were predicted from the other "
+        f"into {folds}. The treatment and the outcome in each fold were predicted from the other "
         f"folds by {_LEARNERS[finding.learner]}{drift}; all scaling and tuning used the training blocks alone. The estimate "
         "is the weighted slope of one residual on the other. Its standard error is the delete-one-block jackknife (CR3), "
         f"and the {numbers.confidence(finding.error_rate or 0)} interval uses Student's t with {numbers.plain(finding.df)} "
@@ -96,13 +100,13 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
     inverted = finding.inverted
     shape: str = "" if inverted.shape == "interval" else inverted.shape
     if inverted.gap:
-        shape = "all but the open range {} to {}".format(*(numbers.plain(end) for end in inverted.gap))
+        shape = f"all but the open range {numbers.inward(*inverted.gap)}"
     bars = [
         estimates.bar("Jackknife", finding, finding.estimate, "decides the claims", strong=True),
         estimates.bar("Normal approximation", finding.normal, finding.estimate, "too narrow with few blocks"),
         estimates.bar("Anderson-Rubin", inverted, None, shape),
     ]
-    caption = f"Each interval holds {wording.sureness(finding)}, by its own method. "
+    caption = f"The first interval holds {wording.sureness(finding)}; the others are for comparison. "
     caption += "The Anderson-Rubin set allows for variation that is in few blocks, but not for errors of the learner."
     if finding.sensitivity:
         bars.append(estimates.bar("With the declared errors of the learner", finding.sensitivity, None))
@@ -112,7 +116,7 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
                 f"Ignoring {finding.environment}", finding.pooled, finding.pooled.estimate, "the pooled slope"
             )
         )
-        caption += " The pooled slope is false if the environments differ; it is shown for comparison."
+        caption += " The pooled slope can be biased if the environments differ."
     return forest("The slope", caption, axis, bars)
 
 

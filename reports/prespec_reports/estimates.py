@@ -12,6 +12,7 @@ from prespec_runtime.results import ClaimResult, EffectFinding, MeasureFinding
 
 Estimated = EffectFinding | MeasureFinding
 ON_THE_LINE = "The estimate is on the claim's own limit, so more data of the same kind are unlikely to decide it."
+ESTIMATE_HELD = "If the estimate stayed where it is"
 _MOST_TIMES = 1000
 
 
@@ -23,20 +24,28 @@ class _Interval(Protocol):
     def upper(self) -> float: ...
 
 
-def bar(label: str, of: _Interval, point: float | None, note: str = "", *, strong: bool = False) -> Bar:
-    return Bar(label, of.lower, of.upper, point, numbers.interval(of.lower, of.upper), note, strong)
+def bar(label: str, of: _Interval, dot: float | None, note: str = "", *, strong: bool = False) -> Bar:
+    return Bar(label, of.lower, of.upper, dot, numbers.interval(of.lower, of.upper), note, strong)
 
 
 def headline(subject: str, finding: Estimated) -> str:
     low, high = numbers.between(finding.lower, finding.upper)
-    if finding.estimate is None:
-        return f"All that can be said of {subject} is that it lies between {low} and {high}{wording.units(finding)}."
+    if point(finding) is None:
+        return (
+            f"There is no estimate of {subject}, only bounds: it lies between {low} and {high}{wording.units(finding)}."
+        )
     level = numbers.confidence(finding.error_rate or 0)
     return f"The estimate of {subject} is {_estimate(finding)}{wording.units(finding)} ({level} interval: {low} to {high})."
 
 
+def point(finding: Estimated) -> float | None:
+    """Under unrestricted drift, an old audit's estimate says nothing of the value that the interval is for."""
+    unrestricted = isinstance(finding, MeasureFinding) and finding.drift and finding.drift.kind == "unrestricted"
+    return None if unrestricted else finding.estimate
+
+
 def _estimate(finding: Estimated) -> str:
-    return numbers.beside(finding.estimate, finding.lower, finding.upper)
+    return numbers.beside(point(finding), finding.lower, finding.upper)
 
 
 def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[str, str]:
@@ -49,27 +58,27 @@ def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[
     )
 
 
-def more_data(result: ClaimResult, core: tuple[float, float], pieces: str) -> str | None:
+def more_data(result: ClaimResult, core: tuple[float, float], pieces: str, held: str = ESTIMATE_HELD) -> str | None:
     """How many more `pieces` would decide the claim, by the square-root law; None if no number would."""
     share, verdict = narrowing(result.claim, [Reach(result.lower, *core, result.upper)])
-    if verdict == "undecided":
+    if verdict == "undecided" or not share:
         return None
     times = (
         f"roughly {numbers.rough(share**-2, ROUND_CEILING)}" if share**2 > 1 / _MOST_TIMES else f"over {_MOST_TIMES:,}"
     )
-    return f"If the estimate stayed where it is, {times} times as many {pieces} would make the claim {verdict}."
+    return f"{held}, {times} times as many {pieces} would make the claim {verdict}."
 
 
 def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, reference: float | None) -> list[Block]:
     if not groups:
         return []
-    bars = [bar(level, group, group.estimate, strong=True) for level, group in groups.items()]
+    bars = [bar(level, group, point(group), strong=True) for level, group in groups.items()]
     rows = [
         [
             level,
             numbers.count(group.rows),
             _estimate(group),
-            numbers.plain(group.se, 2),
+            "" if point(group) is None else numbers.plain(group.se, 2),
             numbers.interval(group.lower, group.upper),
             wording.met(group),
         ]
@@ -83,5 +92,5 @@ def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, refere
         ("Interval", "n"),
         ("Target", "t"),
     ]
-    figure = forest(f"By {by}", wording.SUBGROUPS, axis, bars, reference)
+    figure = forest(f"By {by}", wording.subgroups(groups), axis, bars, reference)
     return [Section(f"Subgroups by {by}", [figure, table("Subgroups", "Each is analysed by itself.", columns, rows)])]

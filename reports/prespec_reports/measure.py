@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import ROUND_FLOOR
 
 from prespec_compiler.diagnostics import counted
 from prespec_reports import estimates, numbers, wording
@@ -38,15 +39,19 @@ def claim_words(result: ClaimResult, finding: MeasureFinding) -> tuple[str, str]
 
 
 def outlook(result: ClaimResult, finding: MeasureFinding) -> str:
-    drift = finding.drift
-    if finding.estimate is None or (drift and drift.kind == "unrestricted"):
-        return "Without fresh human labels, only a stronger assumption about drift could decide it."
-    core = finding.estimate + (drift.lower if drift else 0), finding.estimate + (drift.upper if drift else 0)
+    drift, rows = finding.drift, finding.rows_are or "rows"
+    low, high = (drift.lower, drift.upper) if drift else (0.0, 0.0)
+    if (estimate := estimates.point(finding)) is None:
+        return (
+            estimates.more_data(result, (low, high), rows, "If the bounds stayed where they are")
+            or "It needs fresh human labels, or a stronger assumption about drift."
+        )
     bounded = math.isfinite(result.upper - result.lower)
-    if bounded and (enough := estimates.more_data(result, core, f"{finding.rows_are or 'rows'} and human labels")):
+    core = estimate + low, estimate + high
+    if bounded and (enough := estimates.more_data(result, core, f"{rows} and human labels")):
         return enough
-    if drift and drift.lower < drift.upper:
-        return "The declared drift leaves it open however many rows are labelled. Only a smaller drift could decide it."
+    if low < high:
+        return f"{estimates.ESTIMATE_HELD}, the declared drift would leave it open however many rows are labelled."
     return estimates.ON_THE_LINE if bounded else "The audit is too small for a finite interval."
 
 
@@ -55,7 +60,8 @@ def blocks(finding: MeasureFinding, claims: list[ClaimResult]) -> list[Block]:
     reference = 0.0 if "slope" in finding.estimand.split()[1:3] else None
     out: list[Block] = [
         Paragraph(
-            f"A model labelled all {wording.rows(finding.rows, finding)}, and people labelled {finding.labels:,} of them. "
+            f"A model labelled all {wording.rows(finding.rows, finding)}, and people labelled "
+            f"{f'{finding.labels:,}' if finding.labels else 'none'} of them. "
             "The true label is the one that people would give, and the result concerns it.",
             "aside",
         )
@@ -75,25 +81,29 @@ def blocks(finding: MeasureFinding, claims: list[ClaimResult]) -> list[Block]:
 
 
 def method(finding: MeasureFinding) -> str:
-    if finding.drift and finding.drift.kind == "unrestricted":
-        return (
-            "With no fresh labels, the interval is the set of all slopes that some label with the declared variance could "
-            "give, widened for the sampling error of its ends. The model's labels cannot narrow it."
-        )
     controls, cluster = wording.declared(finding, "controls"), wording.declared(finding, "cluster")
+    estimand = f"The estimand is {_subject(finding)}" + (f", controlling for {controls}." if controls else ".")
+    level = numbers.confidence(finding.error_rate or 0)
+    if estimates.point(finding) is None:
+        return (
+            f"{estimand} With no fresh labels, the {level} interval holds every slope that a label with a variance of at "
+            f"least {wording.declared(finding, 'drift_unrestricted')} could give, and is widened for the sampling error of "
+            f"its ends, which come from {wording.rows(finding.rows, finding)}. The model's labels cannot narrow it."
+        )
+    agreement = finding.agreement
+    unseen = ", and allows for errors of the model that a small audit can miss" * bool(agreement and agreement.counts)
     simple = wording.declared(finding, "audit_random") is not None
     return wording.sentences(
-        f"The estimand is {_subject(finding)}" + (f", controlling for {controls}." if controls else "."),
+        estimand,
         f"Model labels on {wording.rows(finding.rows, finding)} were corrected with {counted(finding.labels, 'human label')} "
         f"from a {'simple random sample' if simple else 'sample with known probabilities'}, each weighted by the inverse of "
         "its probability (prediction-powered inference).",
         *(text for form, text in _RATERS.items() if wording.declared(finding, form) is not None),
-        f"The model got the weight {numbers.plain(finding.tuning, 2)}, which minimises the estimated variance; any weight "
-        "is valid, whatever the model's errors. The variance leaves out one audited "
-        f"{f'cluster of {cluster}' if cluster else 'row'} at a time, and allows for errors of the model that a small audit "
-        f"can miss. The {numbers.confidence(finding.error_rate or 0)} interval uses Student's t with {finding.df:,} degrees "
-        "of freedom.",
-        f"Each end was then moved by a bound on what {_drift_class(finding)} could do, and by that bound's own error."
+        f"The model got the weight {numbers.plain(finding.tuning, 2)}, chosen between 0 and 1 to make the estimated "
+        "variance small; any weight is valid, whatever the model's errors. The variance leaves out one audited "
+        f"{f'cluster of {cluster}' if cluster else 'row'} at a time{unseen}. "
+        f"The {level} interval uses Student's t with {finding.df:,} degrees of freedom.",
+        f"Each end was then moved by a bound on what {_drift_class(finding)} could do, and by any sampling error of it."
         * (finding.drift is not None),
     )
 
@@ -116,14 +126,15 @@ def checks(finding: MeasureFinding) -> list[str]:
 
 
 def _intervals(finding: MeasureFinding, axis: str, reference: float | None) -> Forest:
-    name = "Model and audit" + ", with drift" * (finding.drift is not None)
-    bars = [estimates.bar(name, finding, finding.estimate, "decides the claims", strong=True)]
+    point = estimates.point(finding)
+    name = "Without fresh labels" if point is None else "Model and audit" + ", with drift" * (finding.drift is not None)
+    bars = [estimates.bar(name, finding, point, "decides the claims", strong=True)]
     if finding.drift and finding.at_audit:
         bars.append(estimates.bar("At the time of the audit", finding.at_audit, finding.estimate))
     others = (
         ("Human labels alone", finding.labels_only, ""),
         ("Model and audit, untuned", finding.untuned, ""),
-        ("Model's labels alone", finding.machine_only, "biased by its errors"),
+        ("Model's labels alone", finding.machine_only, "not corrected for its errors"),
     )
     bars += [estimates.bar(label, one, one.estimate, note) for label, one, note in others if one]
     return forest(
@@ -137,9 +148,8 @@ def _intervals(finding: MeasureFinding, axis: str, reference: float | None) -> F
 
 
 def _agreement(finding: MeasureFinding, agreement: Agreement) -> Section:
-    text = f"The model and the people agree on {numbers.percent(agreement.share)} of the audited rows." * bool(
-        agreement.counts
-    )
+    share = numbers.percent(agreement.share, ROUND_FLOOR)
+    text = f"The model and the people agree on {share} of the audited rows." * bool(agreement.counts)
     if agreement.correlation is not None:
         text += f" The correlation of their labels is {numbers.plain(agreement.correlation, 2)}."
     if finding.labels_worth is not None:
@@ -160,15 +170,12 @@ def _agreement(finding: MeasureFinding, agreement: Agreement) -> Section:
 
 def _drift(drift: DriftBound) -> list[Block]:
     if drift.attained_lower is None or drift.attained_upper is None:
-        return [
-            Paragraph(
-                f"Without fresh labels the slope could be anything from {numbers.interval(drift.lower, drift.upper)}."
-            )
-        ]
+        bounds = numbers.interval(drift.lower, drift.upper)
+        return [Paragraph(f"Before their sampling error, the bounds that the declared drift leaves are {bounds}.")]
     attained = drift.attained_lower, drift.attained_upper
     bars = [
         estimates.bar("The bound that is used", drift, None, strong=True),
-        Bar("Reached by an allowed drift", *attained, None, " to ".join(map(numbers.plain, attained)), strong=False),
+        Bar("Reached by an allowed drift", *attained, None, numbers.inward(*attained), strong=False),
     ]
     if drift.norm_bound is not None:
         ends = -drift.norm_bound, drift.norm_bound

@@ -42,6 +42,23 @@ def at_least(value: float | None) -> str:
     return plain(value, rounding=ROUND_FLOOR)
 
 
+def against(value: float, limit: float) -> str:
+    """Rounded up, with the digits that keep it on its own side of the limit."""
+    number, most = Decimal(repr(value)), Decimal(repr(limit))
+    digits = _DIGITS
+    while number <= most < _rounded(number, _place(number, digits), ROUND_CEILING):
+        digits += 1
+    return plain(value, digits, ROUND_CEILING)
+
+
+def inward(lower: float, upper: float) -> str:
+    """For a range that is reached or ruled out, and so must not be printed wider than it is."""
+    low, high = Decimal(repr(lower)), Decimal(repr(upper))
+    place = _place_of(low, high)
+    ends = sorted([_rounded(low, place, ROUND_CEILING), _rounded(high, place, ROUND_FLOOR)])
+    return Shown(" to ".join(map(_spell, ends)), lower, upper)
+
+
 def percent(share: float, rounding: str = ROUND_HALF_EVEN) -> str:
     rounded = Context(prec=_DIGITS, rounding=rounding).create_decimal(repr(share))
     return Shown(_spell(rounded.scaleb(2).normalize()) + "%", share)

@@ -10,7 +10,7 @@ from prespec_reports import numbers, registration, wording
 from prespec_reports.document import Card, Fact, Facts
 from prespec_reports.kinds import kind_of
 from prespec_reports.labels import Labels
-from prespec_runtime.results import AnyFinding, ClaimResult, Results, Verdict
+from prespec_runtime.results import AnyFinding, ClaimResult, CompareFinding, Results, Verdict
 
 _SENTENCES: dict[Verdict, str] = {
     "supported": "The evidence shows that {}.",
@@ -18,8 +18,8 @@ _SENTENCES: dict[Verdict, str] = {
     "undecided": "The evidence does not settle whether {}.",
 }
 _UNDECIDED = (
-    "The interval holds values for which the claim is true and values for which it is false. That is no evidence "
-    "against the claim. Data added after seeing this result need a plan of their own."
+    "The interval holds values for which the claim is true and values for which it is false. So the claim is "
+    "neither shown nor ruled out. Data added after seeing this result need a plan of their own."
 )
 
 
@@ -100,13 +100,19 @@ def _sureness(results: Results) -> str:
     findings = results.analyses.values()
     grades, sampled = {one.grade for one in findings}, [one for one in findings if one.error_rate is not None]
     level = numbers.confidence(float(1 - Fraction(results.study.confidence)))
-    scope = (" together" if results.study.jointly else " in each analysis") * (len(sampled) > 1)
+    split = any(one.groups for one in sampled)
+    several = len(sampled) > 1
+    scope = " together" * (several or split) if results.study.jointly else " in each analysis" * several
     size = ""
     if "asymptotic" in grades:
         size = ", some of them only in large samples" if "finite-sample" in grades else ", in large samples"
     assumed = len({one.statement for finding in findings for one in finding.assumptions})
     return wording.sentences(
-        f"The intervals hold with {level} confidence{scope}{size}." * bool(sampled),
+        f"The main intervals hold with {level} confidence{scope}{size}." * bool(sampled),
+        f"An analysis's subgroups hold together at {level}, apart from its overall result."
+        * (split and not results.study.jointly),
+        f"The models' own risks, and the set that could be best, each hold at {level} by themselves."
+        * any(isinstance(one, CompareFinding) and bool(one.pairs) for one in sampled),
         f"The {'other ' * bool(sampled)}bounds are exact: they involve no chance." * ("exact" in grades),
         f"All rests on {counted(assumed, 'stated assumption')}, which the data cannot confirm.",
     )
@@ -117,14 +123,17 @@ def _cautions(results: Results, labels: Labels) -> str:
         return f" in {wording.quoted([labels.of(name) for name in names])}" * (len(results.analyses) > 1)
 
     warned = {name: len(found) for name, finding in results.analyses.items() if (found := cautions(finding))}
-    missed = [
+    missed = [name for name, finding in results.analyses.items() if finding.target_met is False]
+    in_part = [
         name
         for name, finding in results.analyses.items()
-        if any(part.target_met is False for part in (finding, *finding.groups.values()))
+        if finding.target_met and any(group.target_met is False for group in finding.groups.values())
     ]
     unmatched = sum(spare.count for cohort in results.cohorts.values() for spare in cohort.unmatched)
     return wording.sentences(
         f"See the {'warning' if sum(warned.values()) == 1 else 'warnings'}{of(list(warned))} below." * bool(warned),
         f"The target for precision was missed{of(missed)}." * bool(missed),
+        f"A subgroup missed the target for precision{of(in_part)}." * bool(in_part),
+        registration.withdrawn(results),
         f"Joins left {counted(unmatched, 'row')} unused." * bool(unmatched),
     )

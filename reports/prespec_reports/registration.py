@@ -1,6 +1,7 @@
 """What the report says of the lock."""
 
 from prespec_compiler.diagnostics import counted
+from prespec_reports import wording
 from prespec_reports.document import Block, Bullets, Paragraph, Section, table
 from prespec_runtime.results import Registration, Results
 
@@ -138,7 +139,19 @@ def _verdicts(results: Results) -> list[Block]:
 
 
 def claim_note(registration: Registration, name: str, verdict: str) -> str:
-    if name in registration.later_claims:
-        return f" {EXPLORATORY}"
     before = (registration.as_registered or {}).get(name)
+    if name in registration.later_claims:
+        return f" {EXPLORATORY}" + (f" The registered claim of this name was {before.verdict}." if before else "")
     return f" As registered, it was {before.verdict}." if before and before.verdict != verdict else ""
+
+
+def withdrawn(results: Results) -> str:
+    """What an amendment took off the first screen."""
+    registration = results.registration
+    if registration.as_registered is None:
+        unknown = registration.status == "amended" and not registration.blind
+        return "The verdicts as registered cannot be shown, and may differ from these." * unknown
+    gone = [
+        f"“{name}” ({one.verdict})" for name, one in registration.as_registered.items() if name not in results.claims
+    ]
+    return f"Registered, and then withdrawn: {wording.names(gone)}." * bool(gone)

@@ -58,8 +58,9 @@ def _analysis(name: str, results: Results, planned: Iterable[Declared], labels: 
     method = wording.sentences(
         kind.method(finding),
         _weights(results.cohorts[finding.cohort], labels),
-        f"The plan specified subgroups by {finding.by}, of which there are {len(finding.groups):,}. {wording.SUBGROUPS}"
+        f"The plan specified subgroups by {finding.by}, of which there are {len(finding.groups):,}."
         * (len(finding.groups) > 1),
+        wording.subgroups(finding.groups),
         f"The analysis was run with prespec {results.provenance.prespec}.",
     )
     blocks: list[Block] = [

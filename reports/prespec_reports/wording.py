@@ -1,6 +1,6 @@
 """Phrases that every kind of analysis shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR
 
 from prespec_compiler.diagnostics import counted, listing
@@ -13,7 +13,6 @@ GRADES = {
     "finite-sample": "the stated confidence holds at this sample size",
     "asymptotic": "the stated confidence is approached in large samples",
 }
-SUBGROUPS = "The subgroups' intervals hold together, so each is wider than it would be alone."
 
 
 def met(finding: Finding) -> str:
@@ -57,6 +56,12 @@ def sureness(finding: Finding) -> str:
     return f"with {numbers.confidence(finding.error_rate)} confidence"
 
 
+def subgroups(groups: Mapping[str, Finding]) -> str:
+    """Exact bounds, and a lone subgroup, pay nothing for holding together."""
+    shared = len(groups) > 1 and all(group.error_rate is not None for group in groups.values())
+    return "The subgroups' intervals hold together, so each is wider than it would be alone." * shared
+
+
 def share(narrowed: float) -> str:
     return f"{numbers.rough(100 * narrowed, ROUND_FLOOR)}%"
 
@@ -64,6 +69,6 @@ def share(narrowed: float) -> str:
 def target(finding: Finding) -> str:
     if finding.target is None:
         return ""
-    wanted, reached = numbers.in_full(finding.target), numbers.at_most(finding.half_width)
+    wanted, reached = numbers.in_full(finding.target), numbers.against(finding.half_width, finding.target)
     wanted += units(finding, squared=isinstance(finding, CompareFinding))
     return f"The target half-width of {wanted} is {met(finding)}: it came to {reached}."

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from awkward import MARKUP, hostile
 from prespec.reporting import document
 from prespec_reports import numbers
+from prespec_reports.document import Document, Facts, Section, table
 from prespec_reports.figures import axis
 from prespec_reports.html import render_html
 from prespec_runtime.results import Bounded, Results
@@ -52,6 +53,20 @@ def test_a_printed_interval_is_never_narrower_and_keeps_its_signs(a, b):
     )
     assert low <= Fraction(repr(ends[0])) and Fraction(repr(ends[1])) <= high
     assert (low > 0, high < 0) == (ends[0] > 0, ends[1] < 0)
+
+
+def test_a_table_with_no_columns_keeps_its_heading():
+    section = Section("Part", [table("Empty", "", [("A", "t")], [[""]])])
+    page = Page(render_html(Document("Title", "", None, [], Facts([]), [section])))
+    assert "Empty" in page.text and "table" not in page.tags
+
+
+def test_a_range_that_is_ruled_out_is_never_wider():
+    assert numbers.inward(-1.2389, 4.5678) == "−1.23 to 4.56"
+
+
+def test_a_half_width_is_printed_on_its_own_side_of_the_target():
+    assert [numbers.against(value, 0.1005) for value in (0.10021, 0.1005, 0.10051)] == ["0.1003", "0.1005", "0.101"]
 
 
 def test_numbers():

@@ -68,7 +68,7 @@ def test_the_blocks_that_an_outlook_asks_for_follow_the_square_root_law():
 
 
 def test_labels_cannot_decide_what_drift_leaves_open():
-    assert "however many rows are labelled" in card(awkward.unbounded()).outlook
+    assert re.match("If the estimate stayed .* however many rows are labelled", card(awkward.unbounded()).outlook)
 
 
 @given(st.floats(-10, 10), st.floats(1e-9, 10), st.integers(1, 12), st.sampled_from(["above", "below"]))
