@@ -39,6 +39,8 @@ _TABLE_NAME = re.compile(r"table-[0-9]{2,}(-[a-z0-9]+)*\.(csv|tex)")
 _LEDGER = "tables/.written"
 """The digest and the name of each table's file. Only a file that still matches its line is ever removed."""
 _LONGEST_SLUG = 48
+_MARK = re.compile(rb'"prespec-(?:results|certificate)/|Made by prespec')
+"""Found in every record and every report."""
 
 
 def files_of(name: str, folder: Path) -> list[str]:
@@ -64,12 +66,7 @@ def formats_due(folder: Path, asked: Iterable[str]) -> list[str]:
         remedy = did_you_mean(name, OPTIONAL) or f"The formats are {listing(OPTIONAL)}."
         raise refusal(Code.UNKNOWN_NAME, f"there is no format `{name}`", remedy, place=str(folder))
     unasked = [name for name in formats_held(folder) if name not in ("html", *asked)]
-    if unasked and not (folder / RESULTS).exists():
-        message = (
-            f"`{files_of(unasked[0], folder)[0]}` is named as prespec's output is, in a folder that has no results"
-        )
-        remedy = f"Move it or choose another folder. To replace it, give `--format {unasked[0]}`."
-        raise refusal(Code.FILE, message, remedy, place=str(folder))
+    _spare_foreign_files(folder, unasked)
     due = [name for name in FORMATS if name in ("html", *asked, *unasked)]
     if "pdf" in due:
         try:
@@ -81,6 +78,27 @@ def formats_due(folder: Path, asked: Iterable[str]) -> list[str]:
             message = f"report.pdf must be drawn again, and {fault.message}"
             raise refusal(fault.code, message, f"{fault.remedy} Or delete report.pdf.", place=str(folder)) from None
     return due
+
+
+def _spare_foreign_files(folder: Path, unasked: list[str]) -> None:
+    """A run replaces its own three files however damaged they are, as long as one of the two records is prespec's."""
+    is_own = any(_is_marked(folder / file) for file in (RESULTS, CERTIFICATE))
+    always = () if is_own else (RESULTS, CERTIFICATE, FORMATS["html"].place)
+    foreign = {file: "" for file in always if (folder / file).is_file() and not _is_marked(folder / file)}
+    for name in unasked:
+        file = files_of(name, folder)[0]
+        if not is_own or (file == FORMATS[name].place and not _is_marked(folder / file)):
+            foreign[file] = f" To replace it, give `--format {name}`."
+    if foreign:
+        file, otherwise = next(iter(foreign.items()))
+        message = f"`{file}` is named as prespec's output is, and does not look like it"
+        raise refusal(Code.FILE, message, f"Move it or choose another folder.{otherwise}", place=str(folder))
+
+
+def _is_marked(path: Path) -> bool:
+    with suppress(OSError):
+        return bool(_MARK.search(path.read_bytes()))
+    return False
 
 
 def draw(name: str, document: "Document") -> dict[str, bytes]:

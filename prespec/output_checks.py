@@ -13,6 +13,7 @@ from prespec_reports.document import Document
 from prespec_runtime.results import Results
 
 _HOLD = "the results and the certificate hold, but"
+_VERSION, _DIGEST = re.compile(r"[0-9][0-9a-z.+]{0,39}"), re.compile("[0-9a-f]{64}")
 _TYPST = re.compile(rb"/Creator ?\((Typst [\w.-]{1,20})\)")
 
 
@@ -22,6 +23,7 @@ class _Differs(Exception):
 
 def checked_formats(folder: Path, results: Results) -> list[str]:
     """Says which files were checked and which were not, or raises `VerificationError`."""
+    _check_stamps(folder, results)
     shown, checked = document(results), []
     try:
         for name in formats_held(folder):
@@ -47,6 +49,15 @@ def html_agrees(folder: Path, results: Results) -> bool:
     except nonsense():
         return False
     return True
+
+
+def _check_stamps(folder: Path, results: Results) -> None:
+    """A new run cannot confirm these, and the report prints them. So they must not be able to hold a sentence."""
+    made = results.provenance
+    digests = made.spec_sha256, *(file.sha256 for file in results.inputs)
+    if not (_VERSION.fullmatch(made.prespec) and all(map(_DIGEST.fullmatch, digests))):
+        message = "the output was altered: in results.json, prespec's version or a file's digest is some other text"
+        raise _failure(Code.ALTERED_OUTPUT, message, "Do not rely on this folder. Run the study again.", folder)
 
 
 def _failure(code: Code, message: str, remedy: str, folder: Path) -> VerificationError:

@@ -106,6 +106,31 @@ def test_a_file_from_elsewhere_is_not_replaced_unasked():
     assert Path("report.pdf").read_bytes() == b"my paper"
 
 
+@pytest.mark.parametrize("name", ["results.json", "certificate.json", "report.html", "out/report.md", "out/report.pdf"])
+def test_a_users_file_with_the_name_of_an_output_is_kept(name):
+    path = Path(name)
+    path.write_text('{"my": "work"}')
+    assert "Move it" in cli("run", "castle.prespec", "--out", str(path.parent)).stderr
+    assert path.read_text() == '{"my": "work"}'
+
+
+def test_damaged_output_is_replaced_by_a_new_run():
+    before = files()
+    for name in ("results.json", "report.html", "report.md"):
+        Path("out", name).write_text("damaged")
+    assert cli(*RUN, "--format", "md").exit_code == 0 and files() == before
+
+
+@pytest.mark.parametrize("key", ["prespec", "spec_sha256"])
+def test_a_sentence_cannot_pass_for_a_version_or_a_digest(key):
+    path = Path("out/results.json")
+    results = json.loads(path.read_bytes())
+    results["provenance"][key] += ". The plan was registered in 2020"
+    path.write_text(json.dumps(results))
+    assert cli("report", "out").exit_code == 0
+    assert "some other text" in cli(*VERIFY).stderr
+
+
 def test_a_failure_to_write_one_file_changes_none():
     Path("out/report.md").write_text("old")
     (path,) = Path("out").glob("tables/table-02*.tex")

@@ -17,7 +17,7 @@
 // What is short stays on one page. What may be longer than a page must be free to break.
 #let long(..strings) = strings.pos().map(str.len).sum(default: 0) > 600
 
-#set document(title: report.name, date: none)
+#set document(title: report.name, keywords: "Made by prespec", date: none)
 #set text(font: "Libertinus Serif", size: 10.5pt, fill: ink, lang: "en", number-type: "lining", overhang: false)
 #set par(leading: 0.58em, spacing: 0.95em)
 #set list(indent: 2pt, spacing: 0.7em)
