@@ -69,7 +69,7 @@ def claim_words(result: ClaimResult, finding: CompareFinding) -> tuple[str, str]
     says = {
         "beats": f"{first} has a lower mean squared error than {second}" + f", by more than {margin}" * (margin != "0"),
         "matches": f"the mean squared errors of {first} and {second} are within {margin} of each other",
-        "best": f"no model has a lower mean squared error than {first}",
+        "best": f"{first} has the lowest mean squared error of the models, alone or tied",
     }[claim.relation]
     rival = "its best rival" if claim.relation == "best" else second
     low, high = numbers.ends(result)

@@ -80,6 +80,11 @@ def test_an_undecided_claim_may_well_have_evidence_against_it(said):
     assert "neither shown nor ruled out" in text and "no evidence" not in text
 
 
+def test_a_refuted_best_model_is_no_double_negative(said):
+    text = said("compare", "forecast a, c", "box [y, y]", "claim top: a is best")
+    assert "rules out that a has the lowest mean squared error" in text
+
+
 def test_a_target_that_only_a_subgroup_misses_is_not_called_missed(said):
     text = said("compare", *NOISY, "benchmark y", "by g", "target half_width 0.3")
     assert "is met" in text and "A subgroup missed" in text and "precision was missed" not in text
