@@ -28,9 +28,10 @@ compare a on d {
 """
 READ = """
 import pathlib, sys, prespec
+from prespec_runtime.context import Context
 from prespec_runtime.tables.shelf import read_tables
 spec = prespec.load(sys.argv[1])
-read_tables(spec.plan, spec.path.parent, {}, early=True)
+read_tables(spec.plan, Context(spec.path.parent, {}), early=True)
 """
 NOISE = 1.2
 

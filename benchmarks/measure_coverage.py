@@ -15,8 +15,9 @@ import numpy as np
 
 from corpora import DESIGNS, corpus_of, draw
 from harness import Targets, fresh_seed
-from prespec_runtime.measure.equation import Unsolvable
-from prespec_runtime.measure.estimator import degrees_of_freedom, measure
+from prespec_runtime.measure.equation import Equation, Shares, Unsolvable
+from prespec_runtime.measure.estimator import degrees_of_freedom, measure, simpler
+from prespec_runtime.measure.questions import on_arrays
 
 LABELS, RUNS = (50, 100, 300), 2000
 
@@ -29,7 +30,7 @@ def scored(corpus, answer) -> tuple[bool, float, float]:
         found = measure(corpus, 0.05)
     except Unsolvable:
         return np.nan, np.nan, np.nan
-    ours, alone = found.interval, found.beside(lambda: found.equation.tuned(0.0), 0.05)
+    ours, alone = found.interval, on_arrays(corpus, lambda audit: simpler(Equation(audit), Shares.tuned(0.0), 0.05))
     width_alone = alone.upper - alone.lower if alone and alone.upper > alone.lower else np.nan
     return ours.lower <= answer <= ours.upper, ours.upper - ours.lower, width_alone
 

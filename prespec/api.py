@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec.structs import replace
 
-from prespec.files import write_together
 from prespec.listing import listed
 from prespec.outcome import Outcome
 from prespec.progress import progress_bar
 from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
-from prespec_compiler.plan import Measure, Plan
+from prespec_compiler.plan import Plan
 from prespec_runtime.results import Provenance
 
 if TYPE_CHECKING:
     import polars as pl
 
     from prespec.lock.registry import Registry
-    from prespec_runtime.job import Context
+    from prespec_runtime.context import Context
     from prespec_runtime.prospects import Prospects
     from prespec_runtime.rehearsal.record import Rehearsal
     from prespec_runtime.tables.typed import Held
@@ -114,14 +113,12 @@ class Spec:
         from prespec.lock.registry import Registry
         from prespec.lock.standing import standing
         from prespec_runtime.executor import execute
-        from prespec_runtime.tables.shelf import read_tables
 
         context = self._context(data, progress)
-        registry = Registry.of(self.plan, self.path, context.files)
+        registry = Registry.of(self.plan, self.path, context)
         registry.require_plan()
-        inputs = Inputs(self.plan, context.folder, read_tables(self.plan, context.folder, context.files))
-        registry.require_data(inputs)
-        results = execute(self.plan, context, self.provenance, inputs.tables)
+        with registry.holding(inputs := Inputs.read(self.plan, context)):
+            results = execute(self.plan, context, self.provenance, inputs.tables)
         before = registry.lock
         registry.record_run(inputs)
         results = replace(results, registration=standing(registry, results.provenance))
@@ -188,8 +185,8 @@ class Spec:
         from prespec.bundle import write_bundle
 
         self.verify(folder, data)
-        files = self._files(data) if with_data else None
-        return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), files)
+        context = self._context(data) if with_data else None
+        return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), context)
 
     def sample(
         self,
@@ -199,43 +196,18 @@ class Spec:
         data: Data = None,
     ) -> list[str]:
         """Draw a `measure` analysis's audit, write the raters' sheet as .xlsx or .csv, and give the keys that were drawn."""
-        from prespec.sheets import as_workbook
-        from prespec_reports.spreadsheet import as_csv
-        from prespec_runtime.measure.sampling import draw, raters_sheet
-        from prespec_runtime.tables.shelf import early_frames
+        from prespec.sampling import sample
 
-        sheet, names = Path(sheet), [call.name for call in self.plan.analyses if isinstance(call, Measure)]
-        chosen = [call for call in self.plan.analyses if isinstance(call, Measure) and analysis in (None, call.name)]
-        if len(chosen) != 1:
-            remedy = (
-                f"Choose {listing(names, last='or')} with `--analysis`." if names else "Only `measure` has an audit."
-            )
-            raise refusal(Code.UNKNOWN_NAME, "a sample needs one `measure` analysis", remedy, place=str(self.path))
-        if sheet.exists() or sheet.suffix not in (".xlsx", ".csv"):
-            message = (
-                f"`{sheet.name}` already exists, and may hold labels" if sheet.exists() else "a sheet is .xlsx or .csv"
-            )
-            raise refusal(Code.FILE, message, "Give another name with `--out`.", place=str(sheet))
-        registry = self._registry(data)
-        registry.require_plan()
-        registry.require_data(inputs := registry.so_far())
-        frames = early_frames(self.plan, inputs.tables)
-        if (frame := frames.get(chosen[0].cohort)) is None:
-            raise refusal(
-                Code.FILE, "the file of documents is absent or empty", "Collect them first.", place=str(self.path)
-            )
-        keys, header, rows = raters_sheet(chosen[0], frame, draw(chosen[0], frame, self.plan.study.seed), show)
-        registry.record_sample(inputs, chosen[0].name, keys)
-        write_together(sheet.parent, {sheet.name: (as_csv if sheet.suffix == ".csv" else as_workbook)(header, rows)})
-        return keys
+        return sample(self._registry(data), str(self.path), Path(sheet), analysis, show)
 
     def _registry(self, data: Data) -> "Registry":
         from prespec.lock.registry import Registry
 
-        return Registry.of(self.plan, self.path, self._files(data))
+        return Registry.of(self.plan, self.path, self._context(data))
 
     def _context(self, data: Data, progress: bool = False) -> "Context":
-        from prespec_runtime.job import Context, no_progress
+        from prespec_runtime.context import Context
+        from prespec_runtime.workers import no_progress
 
         return Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
 

@@ -3,7 +3,6 @@
 import io
 import shlex
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from prespec.files import write_together
@@ -12,14 +11,16 @@ from prespec.output import own_files
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Plan
+from prespec_runtime.context import Context
+from prespec_runtime.tables.partitions import is_partitioned
 from prespec_runtime.tables.shelf import used_tables
 from prespec_runtime.tables.typed import Held
 
 
 def write_bundle(
-    plan: Plan, spec: Path, content: bytes, output: Path, archive: Path, files: Mapping[str, Path | Held] | None
+    plan: Plan, spec: Path, content: bytes, output: Path, archive: Path, data: Context | None
 ) -> list[str]:
-    """Gives the names in the archive. With `files` of None, the data stay out."""
+    """Gives the names in the archive. Without `data`, they stay out."""
     if archive.exists():
         raise refusal(
             Code.FILE, f"`{archive.name}` already exists", "Give another name with `--out`.", place=str(archive)
@@ -27,22 +28,25 @@ def write_bundle(
     members = {path.name: path for path in (spec, lock_path(spec)) if path is spec or path.exists()}
     members |= {f"report/{name}": output / name for name in own_files(output)}
     command = ["prespec", "verify", f"./{spec.name}", "report"]
-    if files is not None:
+    if data is not None:
         for file in plan.matrices:
             if not _is_inside(file):
                 message = f"`{file}` is outside the spec's folder, where an archive cannot put it"
                 raise refusal(Code.FILE, message, "Bundle without the data, and send them apart.", place=str(spec))
             members[str(PurePosixPath(file))] = spec.parent / file
         for number, call in enumerate(used_tables(plan), 1):
-            path, name = files.get(call.name, spec.parent / call.path), str(PurePosixPath(call.path))
+            path, name = data.source(call), str(PurePosixPath(call.path))
             if isinstance(path, Held):
                 message = f"the data for `{call.name}` are a frame, and an archive holds files"
                 raise refusal(Code.FILE, message, "Save the frame, and give its path in `data`.", place=str(spec))
+            if is_partitioned(path):
+                message = f"the data for `{call.name}` are a folder or a pattern, which an archive does not take"
+                raise refusal(Code.FILE, message, "Bundle without the data, and send them apart.", place=str(spec))
             if not _is_inside(call.path) or members.get(name, path) != path or name == "VERIFY.txt":
                 name = f"data-{number}/{path.name}"
                 command += ["--data", f"{call.name}={name}"]
             members[name] = path
-    needs = "get the study's data files from its authors, " * (files is None)
+    needs = "get the study's data files from its authors, " * (data is None)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as out:
         out.writestr(

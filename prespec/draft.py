@@ -13,8 +13,8 @@ from prespec.frames import named_columns, series, side_by_side
 from prespec.outcome import Outcome
 from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
 from prespec_compiler.terms import show_name
+from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.job import Context
 from prespec_runtime.tables.typed import Held
 
 

@@ -14,7 +14,7 @@ from prespec_runtime.results import Results
 if TYPE_CHECKING:
     import polars as pl
 
-    from prespec_runtime.job import Context
+    from prespec_runtime.context import Context
 
 
 @dataclass(frozen=True, repr=False)

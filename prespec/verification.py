@@ -4,9 +4,11 @@ The study is run again, with the stored proofs in place of a search for new ones
 and the data, and only the checker reads the certificate.
 """
 
+import dataclasses
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +26,10 @@ from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
+from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.job import Context
-from prespec_runtime.results import Provenance, Results
-from prespec_runtime.tables.shelf import read_tables
+from prespec_runtime.results import InputFile, Provenance, Results
+from prespec_runtime.tables.shelf import AnyTable
 
 TOLERANCE = 1e-6
 _EXACT_KEYS = {"lower", "upper", "regret"}
@@ -64,8 +66,9 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
         raise failure(Code.ALTERED_OUTPUT, f"cannot read {Path(error.filename).name}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise failure(Code.ALTERED_OUTPUT, "results.json is not a file of results") from None
-    context = Context(registry.path.parent, registry.files, verifying=True)
+    context = dataclasses.replace(registry.context, verifying=True)
     stored: Results | None = None
+    tables: dict[str, AnyTable] = {}
     try:
         stored = _decoded(results_bytes, Results, "results.json")
         certificate = _decoded(certificate_bytes, Certificate, "certificate.json")
@@ -78,14 +81,14 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
         _check_listing(stored.provenance.spec_text, now.spec_text or "")
         require_same_lock(registry, stored.registration)
         context.proofs.update(certificate.analyses)
-        fresh, of_the_lock = _run_again(registry, context, stored)
+        fresh, of_the_lock = _run_again(registry, context, stored, tables)
         if context.proofs:
             raise _Mismatch(f"certificate.json has proofs for {listing(list(context.proofs))}, which needs none")
         written = _with_defaults(written, json.loads(stored.to_json()))
         if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
             raise _Mismatch(f"in results.json, {difference}")
     except _Mismatch as mismatch:
-        if stored and (changed := _changed_tables(stored, context, mismatch, folder)):
+        if stored and (changed := _changed_tables(stored, _read(tables, context), mismatch, folder)):
             raise failure(Code.CHANGED_DATA, changed) from None
         if made_by != now.prespec or written_format != "prespec-results/1":
             versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
@@ -111,12 +114,15 @@ def _check_listing(stored: str | None, now: str) -> None:
         raise _Mismatch("in results.json, `provenance.spec_text` has comments, or is not laid out as prespec does it")
 
 
-def _run_again(registry: Registry, context: Context, stored: Results) -> tuple[Results, list[str]]:
+def _run_again(
+    registry: Registry, context: Context, stored: Results, tables: dict[str, AnyTable]
+) -> tuple[Results, list[str]]:
+    """`tables` gets those that were opened, even if the run then fails."""
     plan = registry.plan
     try:
-        inputs = Inputs(plan, context.folder, read_tables(plan, context.folder, context.files))
-        registry.require_data(inputs)
-        fresh = execute(plan, context, stored.provenance, inputs.tables)
+        tables.update((inputs := Inputs.read(plan, context)).tables)
+        with registry.holding(inputs):
+            fresh = execute(plan, context, stored.provenance, tables)
         registration, checked = checked_standing(registry, inputs, stored)
         return replace(fresh, registration=registration), checked
     except VerificationError:
@@ -139,11 +145,15 @@ def _with_defaults(written: Any, opened: Any) -> Any:
     return written
 
 
-def _changed_tables(stored: Results, context: Context, mismatch: _Mismatch, folder: Path) -> str:
+def _read(tables: dict[str, AnyTable], context: Context) -> list[InputFile]:
+    with suppress(PrespecError):
+        return [*(table.describe() for table in tables.values()), *context.inputs]
+    return []
+
+
+def _changed_tables(stored: Results, read: list[InputFile], mismatch: _Mismatch, folder: Path) -> str:
     """How the data differ, if they do. The digest of the values does not see digits beyond a float's."""
-    resaved = [
-        (then, now) for then, now in zip(stored.inputs, context.inputs, strict=False) if then.sha256 != now.sha256
-    ]
+    resaved = [(then, now) for then, now in zip(stored.inputs, read, strict=False) if then.sha256 != now.sha256]
     if changed := [now.file for then, now in resaved if then.values_sha256 != now.values_sha256]:
         return f"{listing(changed)} no longer holds the values that were used"
     if isinstance(mismatch.__cause__, PrespecError):

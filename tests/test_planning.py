@@ -7,7 +7,7 @@ import pytest
 
 import prespec
 from prespec_reports.prospects import render_prospects
-from prespec_runtime.job import Context
+from prespec_runtime.context import Context
 from prespec_runtime.planning import prospects
 from studies import block, csv_text, write_study
 

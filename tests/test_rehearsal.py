@@ -10,7 +10,7 @@ from scipy import stats
 
 import prespec
 from prespec_reports.rehearsal import render_rehearsal
-from prespec_runtime.job import Context
+from prespec_runtime.context import Context
 from prespec_runtime.rehearsal import summary
 from prespec_runtime.rehearsal.rehearse import rehearse
 from studies import block, csv_text, write_study

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,31 +16,36 @@ from prespec_compiler.diagnostics import PrespecError, counted, listing
 from prespec_compiler.plan import Measure, Plan
 from prespec_compiler.terms import Column, Term, subterms
 from prespec_runtime.arrays import Array
+from prespec_runtime.context import Context
 from prespec_runtime.lots import fingerprints
+from prespec_runtime.tables.cohort import early_cohorts
 from prespec_runtime.tables.formats import read_sheet
-from prespec_runtime.tables.shelf import early_frames, read_early, read_tables, used_tables
+from prespec_runtime.tables.shelf import AnyTable, read_early, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
-from prespec_runtime.tables.typed import Held
 
 
 class Inputs:
-    def __init__(self, plan: Plan, folder: Path, tables: Mapping[str, Table]) -> None:
-        self.plan, self.folder, self.tables = plan, folder, tables
+    def __init__(self, plan: Plan, context: Context, tables: Mapping[str, AnyTable]) -> None:
+        self.plan, self.context, self.tables = plan, context, tables
         self._prints: dict[tuple[str, str], Print] = {}
 
     @staticmethod
-    def so_far(plan: Plan, folder: Path, files: Mapping[str, Path | Held]) -> "Inputs":
-        return Inputs(plan, folder, read_tables(plan, folder, files, early=True))
+    def read(plan: Plan, context: Context, *, early: bool = False) -> "Inputs":
+        return Inputs(plan, context, read_tables(plan, context, early=early))
+
+    @property
+    def in_pieces(self) -> bool:
+        return not all(isinstance(table, Table) for table in self.tables.values())
 
     def snapshots(self, *, frozen_only: bool, blanks: Mapping[str, Snapshot] | None = None) -> dict[str, Snapshot]:
         """With `blanks`, an unfrozen column that is still empty is left out, unless they hold it already."""
         out = {}
         for name, table in self.tables.items():
-            kept = table.values if blanks is None else blanks[name].columns if name in blanks else {}
+            kept = table.specs if blanks is None else blanks[name].columns if name in blanks else {}
             names = [
                 column
-                for column, source in sorted(table.sources.items())
-                if source.spec.frozen or (not frozen_only and (column in kept or table.values[column].count()))
+                for column, spec in sorted(table.specs.items())
+                if spec.frozen or (not frozen_only and (column in kept or table.filled(column)))
             ]
             if set(names) - set(table.call.key) or (kept and not frozen_only):
                 frozen = {spec.name for spec in table.call.columns if spec.frozen}
@@ -50,17 +54,18 @@ class Inputs:
                     for group, columns in table.groups.items()
                     if group in frozen or (not frozen_only and columns and set(columns) <= set(names))
                 }
-                out[name] = Snapshot(table.sheet.source.sha256, table.height, self._printed(table, names), groups)
+                out[name] = Snapshot(table.sha256, table.height, self._printed(table, names), groups)
         return out
 
-    def _printed(self, table: Table, names: list[str]) -> dict[str, Print]:
+    def _printed(self, table: AnyTable, names: list[str]) -> dict[str, Print]:
         new = [name for name in names if (table.call.name, name) not in self._prints]
-        located = [name for name in new if name not in table.call.key]
-        marks = [_marks(table.values[name]) for name in located]
-        sketches = dict(zip(located, sketch.sketches(marks, table.height), strict=True))
+        sketches = {}
+        if isinstance(table, Table):
+            located = [name for name in new if name not in table.call.key]
+            marks = [_marks(table.values[name]) for name in located]
+            sketches = dict(zip(located, sketch.sketches(marks, table.height), strict=True))
         for name in new:
-            digest = hashlib.sha256(canonical(table.values[name])).hexdigest()
-            self._prints[table.call.name, name] = Print(digest, sketches.get(name, ""))
+            self._prints[table.call.name, name] = Print(table.column_digest(name), sketches.get(name, ""))
         return {name: self._prints[table.call.name, name] for name in names}
 
     @cached_property
@@ -70,8 +75,8 @@ class Inputs:
         for file in self.plan.matrices:
             from prespec_runtime.compare.correlation import read_correlation
 
-            keys = sorted(filter(None, read_sheet(self.folder / file, []).header[1:]))
-            matrix = read_correlation(self.folder / file, keys)[0]
+            keys = sorted(filter(None, read_sheet(self.context.folder / file, []).header[1:]))
+            matrix = read_correlation(self.context.folder / file, keys)[0]
             out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
         return out
 
@@ -96,19 +101,19 @@ class Inputs:
             for home, spec, name in unfrozen:
                 if table := self.tables.get(home):
                     columns = table.groups.get(spec.name, [name])
-                    if any(table.values[own].count() for own in columns if own in table.values):
+                    if any(table.filled(own) for own in columns if own in table.specs):
                         return True
         return False
 
     def audits(self, names: Mapping[str, object]) -> dict[str, list[str]]:
         """The keys of the rows with a human label, for those of these analyses that have any."""
         calls = [call for call in self.plan.analyses if isinstance(call, Measure) and call.name in names]
-        frames, out = early_frames(self.plan, self.tables) if calls else {}, {}
-        for call in (call for call in calls if call.cohort in frames):
+        cohorts, out = early_cohorts(self.plan, self.tables, self.context) if calls else {}, {}
+        for call in (call for call in calls if call.cohort in cohorts):
             from prespec_runtime.measure.sampling import labelled
 
-            if len(rows := labelled(call, frames[call.cohort])):
-                out[call.name] = sorted(frames[call.cohort].base.row_names(rows))
+            if keys := labelled(call, cohorts[call.cohort]):
+                out[call.name] = sorted(keys)
         return out
 
     def changes(
@@ -140,41 +145,46 @@ class Inputs:
             out += [f"data {name}: {column}" for column in frozen if column not in held]
         return [f"{what} was never locked" for what in out]
 
-    def table_changes(self, table: Table, then: Snapshot) -> Iterator[str]:
+    def table_changes(self, table: AnyTable, then: Snapshot) -> Iterator[str]:
         for group in (group for group in then.groups if group in table.groups):
             old, new = set(then.groups[group]), set(table.groups[group])
             for odd, verb in ((new - old, "gained"), (old - new, "lost")):
                 yield from [f"the group {group} {verb} {listing(sorted(odd), '')}"] if odd else []
         declared = {spec.name for spec in table.call.columns}
-        yield from (f"{name} is absent" for name in then.columns if name in declared and name not in table.values)
+        yield from (f"{name} is absent" for name in then.columns if name in declared and name not in table.specs)
         if table.height != then.rows:
             yield f"{counted(then.rows, 'row')} -> {table.height:,}, so no value can be compared"
             return
-        now = self._printed(table, [name for name in then.columns if name in table.values])
+        now = self._printed(table, [name for name in then.columns if name in table.specs])
         changed = [name for name in now if now[name].sha256 != then.columns[name].sha256]
         if keys := [name for name in changed if name in table.call.key]:
-            yield f"the key {listing(keys, '')} changed, so no value can be compared"
+            moved = "" if isinstance(table, Table) else ", or rows were moved"
+            yield f"the key {listing(keys, '')} changed{moved}, so no value can be compared"
             return
         forecasts = _columns_in(*(let.value for call in self.plan.analyses for let in getattr(call, "forecasts", ())))
         forecasts |= {column for group in forecasts for column in table.groups.get(group, ())}
         for name in changed:
-            rows = sketch.changed_rows(then.columns[name].sketch, now[name].sketch, table.height)
             role = "forecast" if name in forecasts else "column"
-            where = f" for {_rows(table.row_names(np.array(rows)))}" if rows else ""
-            yield f"{role} {name} changed{where}" + (
-                ", or rows without a key were moved" * (not rows and not table.call.key)
-            )
+            yield f"{role} {name} changed{_where(table, then.columns[name], now[name])}"
 
 
-def holds_outcomes(plan: Plan, folder: Path, files: Mapping[str, Path | Held]) -> bool:
+def _where(table: AnyTable, then: Print, now: Print) -> str:
+    if not isinstance(table, Table):
+        return ", or rows were moved"
+    if rows := sketch.changed_rows(then.sketch, now.sketch, table.height):
+        return f" for {_rows(table.row_names(np.array(rows)))}"
+    return "" if table.call.key else ", or rows without a key were moved"
+
+
+def holds_outcomes(plan: Plan, context: Context) -> bool:
     """Reads the unfrozen columns alone, since the others may no longer be as this plan declares them."""
     tables = {}
     for call in (call for call in used_tables(plan) if not all(spec.frozen for spec in call.columns)):
         columns = tuple(spec for spec in call.columns if not spec.frozen or spec.name in call.key)
         with suppress(PrespecError):
-            if table := read_early(replace(call, columns=columns), files.get(call.name, folder / call.path)):
+            if table := read_early(replace(call, columns=columns), context):
                 tables[call.name] = table
-    return Inputs(plan, folder, tables).outcomes_present
+    return Inputs(plan, context, tables).outcomes_present
 
 
 def _rows(keys: list[str]) -> str:

@@ -1,7 +1,8 @@
 """Hold a study to its lock, and add to the lock."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,12 +14,12 @@ from prespec.lock import chain, history
 from prespec.lock.chain import Entry, Lock, broken
 from prespec.lock.plan_changes import plan_changes
 from prespec.version import VERSION
-from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, refusal
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, refusal
 from prespec_compiler.plan import Plan
+from prespec_runtime.context import Context
 
 if TYPE_CHECKING:
     from prespec.lock.inputs import Inputs
-    from prespec_runtime.tables.typed import Held
 
 _MOST_CHANGES = 20
 
@@ -38,18 +39,18 @@ class Registry:
 
     plan: Plan
     path: Path
-    files: "Mapping[str, Path | Held]"
+    context: Context
     lock: Lock | None
 
     @staticmethod
-    def of(plan: Plan, spec: Path, files: "Mapping[str, Path | Held]") -> "Registry":
+    def of(plan: Plan, spec: Path, context: Context) -> "Registry":
         path = chain.lock_path(spec)
-        return Registry(plan, path, files, chain.read(path))
+        return Registry(plan, path, context, chain.read(path))
 
     def so_far(self) -> "Inputs":
         from prespec.lock.inputs import Inputs
 
-        return Inputs.so_far(self.plan, self.path.parent, self.files)
+        return Inputs.read(self.plan, self.context, early=True)
 
     def require_plan(self) -> None:
         """The lock is the one in git's history, and has this plan."""
@@ -67,6 +68,21 @@ class Registry:
     def require_data(self, inputs: "Inputs") -> None:
         if self.lock:
             self._refuse(self.data_changes(inputs) or inputs.never_locked(self.lock.versions[-1]))
+
+    @contextmanager
+    def holding(self, inputs: "Inputs") -> Iterator[None]:
+        """`require_data` around a run. A table in pieces is checked last, with the digests from the run's own first pass."""
+        if not inputs.in_pieces:
+            self.require_data(inputs)
+            yield
+            return
+        try:
+            yield
+        except PrespecError as error:
+            if error.diagnostics[0].code != Code.FILE:
+                self.require_data(inputs)
+            raise
+        self.require_data(inputs)
 
     def data_changes(self, inputs: "Inputs") -> list[str]:
         lock = self.required()
@@ -140,7 +156,7 @@ class Registry:
         held = self.required().head.tables
         return all(
             name in held
-            and table.values.keys() <= held[name].columns.keys()
+            and table.specs.keys() <= held[name].columns.keys()
             and table.groups.keys() <= held[name].groups.keys()
             for name, table in inputs.tables.items()
         )
@@ -179,11 +195,12 @@ class Registry:
         if (self.lock and self.lock.head.outcomes_present) or inputs.outcomes_present:
             return True
         earlier = [self.lock.plan(number) for number in range(len(self.lock.versions))] if self.lock else []
+        given = self.context.files
         return any(
-            holds_outcomes(plan, self.path.parent, files)
+            holds_outcomes(plan, self.context.with_files(files))
             for plan in [self.plan, *(plan for plan in earlier if plan != self.plan)]
-            for files in ([self.files, {}] if self.files else [{}])
-            if (plan, files) != (self.plan, self.files)
+            for files in ([given, {}] if given else [{}])
+            if (plan, files) != (self.plan, given)
         )
 
     def _refuse(self, changes: list[str]) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prespec.lock import history
 from prespec.lock.plan_changes import plan_changes
@@ -11,9 +10,7 @@ from prespec.lock.registry import Registry, discards
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ReadTable
-
-if TYPE_CHECKING:
-    from prespec_runtime.tables.typed import Held
+from prespec_runtime.tables.partitions import is_partitioned
 
 
 def since_lock(registry: Registry) -> list[str]:
@@ -39,6 +36,9 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
         raise refusal(Code.FILE, message, "Name another revision.", place=str(spec))
     out, now = plan_changes(plan, registry.plan), {call.name: call for call in registry.plan.tables}
     for call in (call for call in plan.tables if call.name in now):
+        if is_partitioned(folder / call.path) or is_partitioned(registry.context.source(now[call.name])):
+            out.append(f"data {call.name} is in several files, and was not compared")
+            continue
         data, digest = history.content(folder / call.path, at), _sha256(registry, now[call.name])
         if data is None or digest is None:
             out += [f"data {call.name} is absent"] * (data is not None)
@@ -51,13 +51,9 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
     return out
 
 
-def _path(registry: Registry, call: ReadTable) -> "Path | Held":
-    return registry.files.get(call.name, registry.path.parent / call.path)
-
-
 def _sha256(registry: Registry, call: ReadTable) -> str | None:
     """None for an absent file. A frame has no bytes, and so matches no digest."""
-    if not isinstance(path := _path(registry, call), Path):
+    if not isinstance(path := registry.context.source(call), Path):
         return "a frame"
     try:
         with path.open("rb") as file:
@@ -72,9 +68,9 @@ def _table_changes(registry: Registry, then: ReadTable, now: ReadTable, data: by
 
     with tempfile.TemporaryDirectory() as scratch:
         (path := Path(scratch) / Path(then.path).name).write_bytes(data)
-        old, new = read_early(then, path), read_early(now, _path(registry, now))
+        old, new = read_early(then, registry.context.with_files({then.name: path})), read_early(now, registry.context)
         if old is None or new is None:
             return ["it had no rows"] * (new is not None) + ["it has no rows"] * (old is not None)
-        snapshot = Inputs(registry.plan, path.parent, {then.name: old}).snapshots(frozen_only=False)[then.name]
-    arrived = [f"column {name} arrived" for name in sorted(new.values.keys() - old.values.keys())]
-    return [*Inputs(registry.plan, path.parent, {}).table_changes(new, snapshot), *arrived]
+        snapshot = Inputs(registry.plan, registry.context, {then.name: old}).snapshots(frozen_only=False)[then.name]
+    arrived = [f"column {name} arrived" for name in sorted(new.specs.keys() - old.specs.keys())]
+    return [*Inputs(registry.plan, registry.context, {}).table_changes(new, snapshot), *arrived]

@@ -15,11 +15,11 @@ from prespec.lock.plan_changes import heading, plan_changes
 from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Plan, ReadTable
+from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.job import Context
 from prespec_runtime.results import ClaimResult, Provenance, Registration, Version
-from prespec_runtime.tables.shelf import used_tables
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.partitions import is_partitioned
+from prespec_runtime.tables.shelf import open_table, used_tables
 from prespec_runtime.tables.typed import Held
 
 
@@ -102,32 +102,35 @@ def _unlisted(lock: Lock, number: int) -> list[str]:
 
 def _as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:
     """The first plan, on files whose values are the first that the lock recorded. None if they cannot be had."""
-    plan, folder = lock.plan(0), registry.path.parent
-    now = {call.name: registry.files.get(call.name, folder / call.path) for call in registry.plan.tables}
+    plan, context = lock.plan(0), registry.context
+    now = {call.name: context.source(call) for call in registry.plan.tables}
     with tempfile.TemporaryDirectory() as scratch:
         files: dict[str, Path | Held] = {}
         for call in used_tables(plan):
-            paths: list[Path | Held] = [own := folder / call.path]
-            if _was_replaced(call, lock) and own.is_file():
+            paths: list[Path | Held] = [own := context.folder / call.path]
+            if _was_replaced(call, lock) and (own.is_file() or is_partitioned(own)):
                 snapshots = _first_snapshots(call, lock.entries[:1])
             else:
                 if isinstance(given := now.get(call.name, own), Held) or given != own:
                     paths.insert(0, given)
                 snapshots = _first_snapshots(call, lock.entries)
             candidates = chain(paths, _earlier(own, Path(scratch) / str(len(files)) / own.name))
-            if not (found := next((path for path in candidates if _is_first(plan, call, path, snapshots)), None)):
+            fitting = (
+                path for path in candidates if _is_first(plan, call, context.with_files({call.name: path}), snapshots)
+            )
+            if not (found := next(fitting, None)):
                 return None
             files[call.name] = found
         try:
-            if Inputs(plan, folder, {}).matrices != lock.entries[0].matrices:
+            if Inputs(plan, context, {}).matrices != lock.entries[0].matrices:
                 return None
-            return execute(plan, Context(folder, files), provenance).claims
+            return execute(plan, context.with_files(files), provenance).claims
         except PrespecError:
             return None
 
 
 def _earlier(path: Path, scratch: Path) -> Iterator[Path]:
-    for _, data in history.versions(path):
+    for _, data in () if is_partitioned(path) else history.versions(path):
         write_together(scratch.parent, {scratch.name: data})
         yield scratch
 
@@ -154,10 +157,10 @@ def _first_snapshots(call: ReadTable, entries: tuple[Entry, ...]) -> list[Snapsh
     return [snapshot for snapshot in (locked, run) if snapshot]
 
 
-def _is_first(plan: Plan, call: ReadTable, path: Path | Held, snapshots: list[Snapshot]) -> bool:
+def _is_first(plan: Plan, call: ReadTable, context: Context, snapshots: list[Snapshot]) -> bool:
     try:
-        table = read_table(call, path)
+        table = open_table(call, context)
+        inputs = Inputs(plan, context, {call.name: table})
+        return not any(next(inputs.table_changes(table, snapshot), None) for snapshot in snapshots)
     except PrespecError:
         return False
-    inputs = Inputs(plan, Path(), {call.name: table})
-    return not any(next(inputs.table_changes(table, snapshot), None) for snapshot in snapshots)

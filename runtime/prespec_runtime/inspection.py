@@ -1,21 +1,21 @@
 """Check a study's files as far as they exist, without working out or showing an outcome."""
 
 import re
-from collections.abc import Mapping, Sequence
-from importlib import import_module
-from typing import cast
+from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, counted, listing
 from prespec_compiler.plan import Analysis, ColumnSpec, Compare, Measure, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
-from prespec_runtime.executor import Kind, subgroups_of
-from prespec_runtime.job import Context
+from prespec_runtime.context import Context
+from prespec_runtime.executor import kind_of
+from prespec_runtime.stream import Stream
+from prespec_runtime.tables.cohort import Cohort, early_cohorts
 from prespec_runtime.tables.frame import Frame
-from prespec_runtime.tables.selection import Need, Selection, select
-from prespec_runtime.tables.shelf import early_frames, read_tables, used_tables
-from prespec_runtime.tables.table import Table
+from prespec_runtime.tables.selection import Need
+from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
 
 _CELL = re.compile(r"`.*` (?=(?:is|has|could|differs) )", re.DOTALL)
 _COLUMN = re.compile(r", column `(.*)`$", re.DOTALL)
@@ -61,18 +61,18 @@ def _is_frozen(name: str, columns: Sequence[ColumnSpec]) -> bool:
 
 
 def _inspect(plan: Plan, context: Context) -> list[str]:
-    tables = read_tables(plan, context.folder, context.files, early=True)
-    frames = early_frames(plan, tables)
+    tables = read_tables(plan, context, early=True)
+    cohorts = early_cohorts(plan, tables, context)
     lines = [_table_line(call, tables.get(call.name)) for call in used_tables(plan)]
     faults: list[Diagnostic] = []
-    for cohort in plan.cohorts:
-        if (frame := frames.get(cohort.name)) is None:
-            lines.append(f"Cohort `{cohort.name}`: waits for the table `{cohort.table}`.")
+    for declared in plan.cohorts:
+        if (cohort := cohorts.get(declared.name)) is None:
+            lines.append(f"Cohort `{declared.name}`: waits for the table `{declared.table}`.")
             continue
-        lines += _cohort_lines(frame, tables)
-        for call in (call for call in plan.analyses if call.cohort == cohort.name):
+        lines += _cohort_lines(cohort)
+        for call in (call for call in plan.analyses if call.cohort == declared.name):
             try:
-                lines += _analysis_lines(call, frame, context)
+                lines += _analysis_lines(call, plan, cohort, context)
             except PrespecError as error:
                 faults += error.diagnostics
     if faults:
@@ -80,64 +80,63 @@ def _inspect(plan: Plan, context: Context) -> list[str]:
     return lines
 
 
-def _table_line(call: ReadTable, table: Table | None) -> str:
+def _table_line(call: ReadTable, table: AnyTable | None) -> str:
     if table is None:
         return f"Table `{call.name}`: its file is absent or has no rows yet."
     file = table.describe()
     line = f"Table `{call.name}`: {counted(file.rows, 'row')} from {file.file} ({file.reading})."
-    absent = [spec.name for spec in call.columns if spec.name not in table.values and not table.groups.get(spec.name)]
+    absent = [spec.name for spec in call.columns if spec.name not in table.specs and not table.groups.get(spec.name)]
     return line + (f" It has no column {listing(absent, last='or')} yet." if absent else "")
 
 
-def _cohort_lines(frame: Frame, tables: Mapping[str, Table]) -> list[str]:
-    call = frame.call
-    line = f"Cohort `{call.name}`: {counted(frame.height, 'row')}"
-    if not all(_has_frozen(frame, name) for name in _stored(frame, *call.filters)):
+def _cohort_lines(cohort: Cohort) -> list[str]:
+    call, summary = cohort.call, cohort.summary()
+    line = f"Cohort `{call.name}`: {counted(summary.rows, 'row')}"
+    if not _all_frozen(cohort.outline, *call.filters):
         line += ", before filters on columns that are not frozen"
     elif call.filters:
-        line += f", of which the filters keep {int(frame.passes_filters.sum()):,}"
+        line += f", of which the filters keep {summary.rows - summary.filtered:,}"
     lines = [f"{line}."]
-    for spare in frame.unmatched:
-        names = listing(tables[spare.table].call.key)
+    for spare in summary.unmatched:
+        names = listing(cohort.joined[spare.table].call.key)
         lines.append(f"Its join on {names} leaves out {counted(spare.count, 'row')} of `{spare.table}`.")
     return lines
 
 
-def _analysis_lines(call: Analysis, frame: Frame, context: Context) -> list[str]:
-    head = f"Analysis `{call.name}`"
-    if awaited := _awaited(frame, *frame.call.filters, frame.call.weights):
+def _analysis_lines(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> list[str]:
+    head, frame = f"Analysis `{call.name}`", cohort.outline
+    if awaited := _awaited(cohort, *cohort.call.filters, cohort.call.weights):
         return [f"{head}: not checked, as its cohort waits for {listing(awaited)}."]
-    kind = cast(Kind, import_module(f"prespec_runtime.{call.__struct_config__.tag}.analysis"))
-    needs = [*kind.needs(call, frame), *([Need("by", Column(call.by))] if call.by else [])]
-    terms = [need.term for need in needs]
-    ready = [need for need in needs if not _awaited(frame, need.term)]
-    selection = select(frame, ready, exact=not call.uses_error_rate)
-    frozen = [
-        term
-        for term in (*frame.call.filters, frame.call.weights, *terms)
-        if all(_has_frozen(frame, name) for name in _stored(frame, term))
-    ]
-    warnings = frame.absent_levels(*frozen)
-    if awaited := _awaited(frame, *terms, *call.answer):
-        return [f"{head}: waits for {listing(awaited)}.", *warnings]
-    warnings += subgroups_of(call, selection)[1]
-    if isinstance(call, Measure):
-        from prespec_runtime.measure.audit import labels_of
+    needs, by = kind_of(call).needs(call, frame), [Column(call.by)] if call.by else []
+    awaited = _awaited(cohort, *(need.term for need in needs), *by, *call.answer)
+    ready = replace(call, by=None if _awaited(cohort, *by) else call.by, claims=() if awaited else call.claims)
+    stream = Stream(ready, plan, cohort, context, partial(_needs_without, awaited), exact=not call.uses_error_rate)
+    if isinstance(call, Measure) and not awaited:
+        from prespec_runtime.measure.audit import require_labels
 
-        labels_of(call, selection)
-    elif isinstance(call, Compare):
-        warnings += _matrix_lines(call, selection, needs, context)
-    dropped = len(selection.dropped)
+        require_labels(call, stream)
+    warnings = [said for (column, _), said in stream.tally.absent.items() if _all_frozen(frame, Column(column))]
+    if awaited:
+        return [f"{head}: waits for {listing(awaited)}.", *warnings]
+    warnings += stream.tally.subgroups(call, stream.place)[1]
+    if isinstance(call, Compare):
+        warnings += _matrix_lines(call, stream, context)
+    dropped = stream.tally.shares[None].dropped
     state = f"`missing drop` leaves out {counted(dropped, 'row')}" if dropped else "has every value that it needs"
     return [f"{head}: {state}.", *warnings]
 
 
-def _matrix_lines(call: Compare, selection: Selection, needs: list[Need], context: Context) -> list[str]:
+def _needs_without(awaited: list[str], call: Analysis, frame: Frame) -> list[Need]:
+    return [need for need in kind_of(call).needs(call, frame) if set(awaited).isdisjoint(_stored(frame, need.term))]
+
+
+def _matrix_lines(call: Compare, stream: Stream, context: Context) -> list[str]:
     if not call.dependence or call.dependence.kind != "correlation":
         return []
     from prespec_runtime.compare.correlation import read_correlation
 
-    rows = selection.rows
+    selection = stream.whole.selection
+    rows, needs = selection.rows, kind_of(call).needs(call, selection.frame)
     observed = next((need.where for need in needs if need.role == "noise"), None)
     keys = selection.frame.base.row_names(rows if observed is None else rows[observed[rows]])
     _, file = read_correlation(context.folder / str(call.dependence.argument), keys)
@@ -148,15 +147,16 @@ def _stored(frame: Frame, *terms: Term) -> list[str]:
     return [name for name in frame.ancestors(*terms) if name not in frame.lets]
 
 
-def _has_frozen(frame: Frame, name: str) -> bool:
-    return name in frame.homes and frame.homes[name][0].sources[name].spec.frozen
+def _all_frozen(frame: Frame, *terms: Term) -> bool:
+    return all(name in frame.homes and frame.homes[name][0].specs[name].frozen for name in _stored(frame, *terms))
 
 
-def _awaited(frame: Frame, *terms: Term) -> list[str]:
-    """The columns that are not frozen, and that no file has yet or that are blank throughout their file."""
+def _awaited(cohort: Cohort, *terms: Term) -> list[str]:
+    """The columns that are not frozen, and that no file has yet or that are blank throughout their table."""
+    frame = cohort.outline
 
     def is_empty(name: str) -> bool:
-        values = frame.homes[name][0].values[name]
-        return not _has_frozen(frame, name) and values.null_count() == len(values)
+        table = cohort.joined.get(frame.homes[name][0].call.name, cohort.base)
+        return not _all_frozen(frame, Column(name)) and not table.filled(name)
 
     return [name for name in _stored(frame, *terms) if name in frame.absent or (name in frame.homes and is_empty(name))]

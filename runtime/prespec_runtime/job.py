@@ -1,9 +1,8 @@
 """What the executor hands to an analysis, and what it gets back."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,43 +10,17 @@ from msgspec.structs import replace
 from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Analysis, Claim
 from prespec_runtime.arrays import Indices
-from prespec_runtime.checker import certificate
-from prespec_runtime.results import AnyFinding, ClaimResult, InputFile
+from prespec_runtime.context import Context
+from prespec_runtime.results import AnyFinding, ClaimResult
 from prespec_runtime.tables.selection import Selection
-from prespec_runtime.tables.typed import Held
-from prespec_runtime.workers import Threads, Workers
 
 
 class Part(NamedTuple):
-    """The whole cohort, or one subgroup. `members` are positions in the selection."""
+    """The whole cohort, or one subgroup. `members` are positions in the selection; a cohort in pieces has none."""
 
     level: str | None
     members: Indices | slice
     alpha: float
-
-
-Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
-"""Opens a named task of some size, and gives a function that advances it."""
-
-
-def no_progress(name: str, size: float) -> AbstractContextManager[Callable[[float], None]]:
-    return nullcontext(lambda _: None)
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the analyses of one run share."""
-
-    folder: Path
-    files: Mapping[str, Path | Held]
-    """Files and frames that stand in for the files that the spec names, by table."""
-    progress: Progress = no_progress
-    verifying: bool = False
-    """If so, `proofs` are stored ones, which the analyses take out. Otherwise they look for their own, and add them."""
-    proofs: dict[str, certificate.Analysis] = field(default_factory=dict)
-    inputs: list[InputFile] = field(default_factory=list)
-    """Every file that has been read."""
-    workers: Workers = field(default_factory=Threads)
 
 
 @dataclass(frozen=True)
@@ -56,7 +29,6 @@ class Job:
     parts: list[Part]
     seed: int
     context: Context
-    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @contextmanager

@@ -18,13 +18,16 @@ from prespec_compiler.diagnostics import Code, listing, refusal
 from prespec_compiler.plan import Analysis, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
 from prespec_runtime.arrays import Floats, Indices
-from prespec_runtime.executor import error_rates, subgroups_of
-from prespec_runtime.job import Context, Job, Part
+from prespec_runtime.context import Context
+from prespec_runtime.job import Job
 from prespec_runtime.prospects import Prospect, Prospects
+from prespec_runtime.stream import Stream
+from prespec_runtime.tables.cohort import Cohort, early_cohorts
 from prespec_runtime.tables.evaluation import Evaluator, Value
 from prespec_runtime.tables.frame import Frame
-from prespec_runtime.tables.selection import Need, select
-from prespec_runtime.tables.shelf import early_frames, read_tables, used_tables
+from prespec_runtime.tables.partitions import is_partitioned, partitions
+from prespec_runtime.tables.selection import Need
+from prespec_runtime.tables.shelf import read_tables, used_tables
 from prespec_runtime.tables.typed import Held
 
 _MOST = 2**50
@@ -74,18 +77,18 @@ class Outlook:
         if unknown := self.unknown(*terms):
             raise Unplannable(why_unknown(self.plan, self.frame, unknown))
 
-    def job(self, needs: Iterable[Need]) -> Job:
-        frame, by = self.frame, [Need("by", Column(self.call.by))] if self.call.by else []
-        needs = [*needs, *by]
-        self.require_known(*frame.call.filters, frame.call.weights, *(need.term for need in needs))
-        selection = select(frame, needs)
-        groups, warnings = subgroups_of(self.call, selection)
-        self.notes += warnings
+    def stream(self, needs: Iterable[Need]) -> Stream:
+        frame, wanted = self.frame, list(needs)
+        by = [Column(self.call.by)] if self.call.by else []
+        self.require_known(*frame.call.filters, frame.call.weights, *(need.term for need in wanted), *by)
+        stream = Stream(self.call, self.plan, Cohort.of(frame, self.context), self.context, lambda *_: wanted)
+        self.notes += stream.tally.subgroups(self.call, stream.place)[1]
         if frame.call.drop_missing:
             self.notes.append("No row is taken to lose its outcome. Those that `missing drop` removes will cost width.")
-        overall, each = error_rates(self.plan, len(groups))
-        parts = [Part(None, slice(None), overall), *(Part(level, groups[level][0], each) for level in groups)]
-        return Job(selection, parts, self.plan.study.seed, self.context)
+        return stream
+
+    def job(self, needs: Iterable[Need]) -> Job:
+        return self.stream(needs).job
 
     def fewest(self, half_width: Callable[[float], float], least: int = 1) -> int | None:
         """The least size at which a falling half-width meets the target."""
@@ -160,12 +163,18 @@ def pilot_files(plan: Plan, context: Context) -> dict[str, Path | Held]:
         if isinstance(path := context.files.get(call.name), Held):
             pilots[call.name] = path
         elif path:
-            if not path.is_file():
+            if not (own := _places(path)):
                 message = f"the pilot file for `{call.name}` does not exist"
                 raise refusal(Code.FILE, message, "Check the path.", place=str(path))
-            if not ((own := context.folder / call.path).exists() and path.samefile(own)):
+            if own.isdisjoint(_places(context.folder / call.path)):
                 pilots[call.name] = path.absolute()
     return pilots
+
+
+def _places(path: Path) -> set[tuple[int, int]]:
+    """The files that a path names, each known by its device and inode."""
+    paths = [file.path for file in partitions(path)] if is_partitioned(path) else [path]
+    return {(status.st_dev, status.st_ino) for status in (path.stat() for path in paths if path.is_file())}
 
 
 def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path | Held]) -> dict[str, Frame]:
@@ -173,9 +182,11 @@ def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path | Held]) -> di
     readable = [
         table if table.name in pilots else _frozen_part(table)
         for table in plan.tables
-        if table.name in pilots or (_is_early(plan, table) and (folder / table.path).exists())
+        if table.name in pilots or (_is_early(plan, table) and _places(folder / table.path))
     ]
-    return early_frames(plan, read_tables(replace(plan, calls=(*readable, *plan.cohorts)), folder, pilots, early=True))
+    context = Context(folder, pilots)
+    tables = read_tables(replace(plan, calls=(*readable, *plan.cohorts)), context, early=True)
+    return {name: cohort.whole for name, cohort in early_cohorts(plan, tables, context).items()}
 
 
 def unknown_columns(frame: Frame, terms: Iterable[Term]) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, TypeVar
 
 Shared = TypeVar("Shared")
@@ -11,6 +12,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
+
+Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+"""Opens a named task of some size, and gives a function that advances it."""
+
+
+def no_progress(name: str, size: float) -> AbstractContextManager[Callable[[float], None]]:
+    return nullcontext(lambda _: None)
 
 
 class Workers(Protocol):

@@ -8,6 +8,7 @@ import pytest
 from corpora import FLAG, adversarial_changes, cells, exactly, slope, tidy_law
 from prespec_runtime.measure.drift import TotalVariation, covariate_shift
 from prespec_runtime.measure.law import Law, Variable
+from prespec_runtime.measure.questions import on_arrays
 from prespec_runtime.measure.refresh import Refresh
 from prespec_runtime.measure.unlabelled import greatest_slope
 
@@ -101,7 +102,9 @@ def test_no_covariate_shift_beats_its_bound():
 )
 def test_the_identified_set(outcome, mass, variance, expected):
     corpus = exactly(np.column_stack([np.zeros(len(mass)), outcome]), np.array(mass))
-    assert greatest_slope(corpus, variance, 1.0).slope == pytest.approx(expected, abs=1e-4)
+    assert on_arrays(corpus, lambda audit: greatest_slope(audit, variance, 1.0)).slope == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def refresh(rows, drift, **changes):

@@ -9,21 +9,20 @@ from sklearn.linear_model import LogisticRegression
 
 from corpora import DESIGNS, corpus_of, draw
 from prespec_runtime.measure import alarm
-from prespec_runtime.measure.equation import Equation
-from prespec_runtime.measure.estimator import best_tuning, measure
+from prespec_runtime.measure.equation import Equation, Shares
+from prespec_runtime.measure.estimator import best_tuning, measure, simpler
+from prespec_runtime.measure.questions import on_arrays
 
 
 def test_worked_values():
     machine, y, chance = np.array(
         [[1, 0, 0, 0, 1, 0, 1, 0], [1, 0, 1, 1, 1, 0, 0, 0], [0.8, 0.4, 0.4, 0.4, 0.8, 0.4, 0.8, 0.4]]
     )
-    equation = Equation(corpus_of([machine, y], 0, np.array([1.0, 0, 1, 0, 0, 0, 0, 0]), chance, np.arange(8) < 4))
+    corpus = corpus_of([machine, y], 0, np.array([1.0, 0, 1, 0, 0, 0, 0, 0]), chance, np.arange(8) < 4)
     for tuning, expected in ((0, (0.5, 0.353553)), (0.5, (0.625225, 0.432809)), (1, (1.018182, 0.958203))):
-        solution = equation.tuned(tuning)
-        assert (equation.estimate(solution), math.sqrt(equation.sandwich(solution))) == pytest.approx(
-            expected, abs=1e-6
-        )
-    assert best_tuning(equation) == pytest.approx(2 / 3)
+        found = on_arrays(corpus, lambda audit, tuning=tuning: simpler(Equation(audit), Shares.tuned(tuning), 0.05))
+        assert (found.estimate, found.se) == pytest.approx(expected, abs=1e-6)
+    assert on_arrays(corpus, lambda audit: best_tuning(Equation(audit))) == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize("design", ["stratified", "regressor", "outcome", "control", "clusters"])

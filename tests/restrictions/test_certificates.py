@@ -14,7 +14,7 @@ from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate, read_integers, write_integers
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.executor import execute
-from prespec_runtime.job import Context
+from prespec_runtime.context import Context
 
 MIXES = [
     ["mean"],

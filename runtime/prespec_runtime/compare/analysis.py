@@ -9,13 +9,18 @@ from prespec_runtime.compare.inputs import exact_box, models_of, needs, noisy_ev
 from prespec_runtime.compare.noisy import compare_noisy
 from prespec_runtime.compare.sharp import SharpComparison
 from prespec_runtime.job import Answer, Job
+from prespec_runtime.stream import Stream
 
 __all__ = ["analyse", "needs"]
 
 MAX_PAIRS = 100_000
 
 
-def analyse(call: Compare, job: Job) -> list[Answer]:
+def analyse(call: Compare, stream: Stream) -> list[Answer]:
+    return compare(call, stream.job)
+
+
+def compare(call: Compare, job: Job) -> list[Answer]:
     names = list(models_of(call, job.selection.frame))
     if (pairs := len(job.parts) * len(names) * (len(names) - 1) // 2) > MAX_PAIRS:
         message = (

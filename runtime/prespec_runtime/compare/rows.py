@@ -120,7 +120,7 @@ class _Builder:
             holds, state = self.frame.value(restriction.where)
             self.frame.require_present(None if state is None else state[rows], rows, role)
             if not len(units := np.flatnonzero(holds[rows])):
-                remedy = " ".join(self.frame.absent_levels(restriction.where)) or "Change the condition."
+                remedy = " ".join(self.frame.absent_levels(restriction.where).values()) or "Change the condition."
                 raise self._refusal(Code.NO_ROWS, f"no row has `{show(restriction.where)}`, for `{role}`", remedy)
         codes = 0 * units
         if restriction.per:

@@ -18,6 +18,7 @@ from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.job import Answer, Job, in_part
 from prespec_runtime.results import ClaimResult, EffectFinding
+from prespec_runtime.stream import Stream
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection
 
@@ -38,7 +39,8 @@ def needs(call: Effect, frame: Frame) -> list[Need]:
     ]
 
 
-def analyse(call: Effect, job: Job) -> list[Answer]:
+def analyse(call: Effect, stream: Stream) -> list[Answer]:
+    job = stream.job
     whole = sample_of(call, job.selection)
     block_weights = block_weights_of(call, job.selection, whole)
     answers = []

@@ -35,11 +35,13 @@ def watch(disagreement: Floats, baseline: int, alpha: float, *, added: float = 0
     return Watch(limit, float(evidence.max()), baseline + int(crossed[0]) if len(crossed) else None)
 
 
-def among_audited(epsilon: float, chance: Floats, weights: Floats) -> float:
-    """The most that moving ε of the corpus's weight adds to a mean over audited rows, which favour some rows."""
-    favour = chance / weights
-    least, most = float(favour.min()), float(favour.max())
-    return epsilon * most / max(least, float(chance.sum()) - epsilon * (most - least))
+def among_audited(epsilon: float, favour: tuple[float, float], expected_labels: float) -> float:
+    """The most that moving ε of the corpus's weight adds to a mean over audited rows, which favour some rows.
+
+    `favour` is the range of a row's probability over its weight.
+    """
+    least, most = favour
+    return epsilon * most / max(least, expected_labels - epsilon * (most - least))
 
 
 def upper_limit(mean: float, count: int, alpha: float) -> float:

@@ -1,48 +1,55 @@
 """Carry out a `measure` call."""
 
-import datetime
-import math
 from collections.abc import Mapping
-from contextlib import suppress
-from fractions import Fraction
 from functools import partial
-from typing import Literal
 
-import numpy as np
+from msgspec.structs import replace
 
-from prespec_compiler.diagnostics import PrespecError, counted
+from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
 from prespec_compiler.plan import Claim, Measure
 from prespec_compiler.terms import LABEL, Column, Term, show
-from prespec_runtime.arrays import Indices
 from prespec_runtime.claims import decide
-from prespec_runtime.distributions import normal_above
-from prespec_runtime.estimability import not_estimable, sweep
-from prespec_runtime.job import Answer, Job, in_part
-from prespec_runtime.lots import fingerprints, lots
-from prespec_runtime.measure import alarm, drift, estimator, refresh
-from prespec_runtime.measure.ageing import ageing
-from prespec_runtime.measure.allowance import allowance
-from prespec_runtime.measure.corpus import Corpus
-from prespec_runtime.measure.equation import Unsolvable
-from prespec_runtime.measure.inputs import Inputs, needs
-from prespec_runtime.measure.law import Variable
-from prespec_runtime.measure.unlabelled import greatest_slope
-from prespec_runtime.results import Agreement, ClaimResult, DriftBound, Interval, Leakage, MeasureFinding, Monitor
-from prespec_runtime.tables.table import EPOCH
+from prespec_runtime.job import Answer, in_part
+from prespec_runtime.measure.asking import Asking, answered, attempted, together
+from prespec_runtime.measure.audit import require_matched
+from prespec_runtime.measure.inputs import needs, replies
+from prespec_runtime.measure.measurement import Measurement
+from prespec_runtime.measure.survey import surveyed
+from prespec_runtime.measure.surveys import Surveys
+from prespec_runtime.results import ClaimResult, MeasureFinding
+from prespec_runtime.stream import Stream
 
 __all__ = ["analyse", "needs"]
 
-_FEW_LABELS, _FEW_VALUES = 10, 8
 
-
-def analyse(call: Measure, job: Job) -> list[Answer]:
-    inputs, answers = Inputs(call, job.selection), []
-    for part in job.parts:
+def analyse(call: Measure, stream: Stream) -> list[Answer]:
+    """One pass finds the audited rows and the totals. The subgroups then share each pass that their questions need."""
+    frame = stream.cohort.outline
+    surveys = Surveys(call, frame, stream.map(surveyed, call), counted_chance=not call.probability)
+    require_matched(call, stream.cohort)
+    layouts, work = [], list[Asking[object]]()
+    if surveys.labels or call.drift.kind != "unrestricted":
+        _require_size(call, surveys.labels, stream)
+        layout, check = surveys.plausibility(stream.place)
+        layouts, work = [layout], [check]
+    measurements = []
+    for part in stream.parts:
         with in_part(call, part):
-            found = _Measurement(call, inputs, *inputs.corpus(part.members), part.alpha, job.seed).finding()
-        found.estimand = _estimand(call, job.labels)
-        answers.append(Answer(found, partial(_judge, call, found)))
-    return answers
+            measurements.append(one := Measurement(call, frame, surveys, part, stream.seed))
+            layouts.append(one.subject.layout)
+            work.append(one.finding())
+    asking = together([attempted(one, PrespecError) for one in work], layouts)
+    for fault in answered(asking, partial(surveys.answer, partial(stream.map, replies))):
+        if isinstance(fault, PrespecError):
+            raise fault
+    findings = [replace(one.found, estimand=_estimand(call, stream.labels)) for one in measurements]
+    return [Answer(found, partial(_judge, call, found)) for found in findings]
+
+
+def _require_size(call: Measure, labels: int, stream: Stream) -> None:
+    if call.sample_size and not call.sample_size - stream.tally.shares[None].dropped <= labels <= call.sample_size:
+        message = f"`audit random {call.sample_size}` cannot have produced {counted(labels, 'label')}"
+        raise refusal(Code.VALUE, message, "Label every row that was drawn, and no other.", place=stream.place)
 
 
 def _estimand(call: Measure, labels: Mapping[str, str]) -> str:
@@ -60,238 +67,3 @@ def _estimand(call: Measure, labels: Mapping[str, str]) -> str:
 
 def _judge(call: Measure, found: MeasureFinding, claim: Claim) -> ClaimResult:
     return ClaimResult(decide(claim, found.lower, found.upper)[0], call.name, claim, found.lower, found.upper)
-
-
-class _Measurement:
-    def __init__(
-        self,
-        call: Measure,
-        inputs: Inputs,
-        corpus: Corpus,
-        variables: list[Variable],
-        rows: Indices,
-        alpha: float,
-        seed: int,
-    ) -> None:
-        self.call, self.inputs, self.corpus, self.variables, self.alpha = call, inputs, corpus, variables, alpha
-        self.seed = seed
-        self.frame, self.rows, self.size = (
-            inputs.selection.frame,
-            inputs.selection.rows[rows],
-            float(Fraction(call.drift.size)),
-        )
-        self.found = MeasureFinding(
-            grade="asymptotic", half_width=0, estimand="", lower=0, upper=0, labels=len(corpus.audited)
-        )
-
-    def finding(self) -> MeasureFinding:
-        call, found = self.call, self.found
-        if call.drift.kind == "unrestricted":
-            with suppress(PrespecError):
-                self._estimate()
-            self._identify()
-        else:
-            self._allow_for_drift(self._estimate())
-        found.half_width = (found.upper - found.lower) / 2
-        if call.cutoff:
-            self._look_for_leakage(*call.cutoff)
-        if call.monitor:
-            self._monitor(*call.monitor)
-        return found
-
-    def _estimate(self) -> estimator.Measured:
-        corpus, found = self.corpus, self.found
-        if estimator.degrees_of_freedom(corpus) < 1:
-            message = f"too few labels: {len(corpus.audited):,}, for {counted(len(corpus.columns), 'coefficient')}"
-            raise not_estimable(
-                message + (", or too few audited clusters" * (corpus.cluster is not None)), "Audit more rows."
-            )
-        try:
-            measured = estimator.measure(corpus, self.alpha)
-        except Unsolvable as error:
-            raise self._unsolvable(error.cluster) from None
-        equation, interval = measured.equation, measured.interval
-        found.estimate, found.se, found.df, found.tuning = interval.estimate, interval.se, measured.df, measured.tuning
-        found.lower, found.upper, found.at_audit = (
-            interval.lower,
-            interval.upper,
-            Interval(interval.lower, interval.upper),
-        )
-        found.labels_only, found.untuned = (
-            measured.beside(partial(equation.tuned, tuning), self.alpha) for tuning in (0.0, 1.0)
-        )
-        found.machine_only, found.agreement = measured.beside(equation.machine_only, self.alpha), _agreement(corpus)
-        if found.labels_only and interval.se:
-            found.labels_worth = (
-                min(
-                    len(corpus.weights) - found.labels,
-                    found.labels * max(0, (found.labels_only.se / interval.se) ** 2 - 1),
-                )
-                + 0.0
-            )
-        if corpus.is_binary and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS:
-            found.warnings.append(f"One class has only {counted(rare, 'human label')}, so the interval is fragile.")
-        if found.labels < refresh.FEWEST_LABELS:
-            found.warnings.append(
-                f"The interval was tested from {refresh.FEWEST_LABELS} labels up, and there are {found.labels}."
-            )
-        if corpus.cluster is not None and self.call.outcome != LABEL:
-            outcome = np.zeros(corpus.cluster.max() + 1)
-            outcome[corpus.cluster] = corpus.columns[-1]
-            if (outcome[corpus.cluster] == corpus.columns[-1]).all():
-                found.warnings.append(
-                    f"The outcome is constant within each {self.call.cluster}. This is the slope across rows, "
-                    "which is much smaller than the slope on a cluster's mean label."
-                )
-        return measured
-
-    def _unsolvable(self, cluster: int | None) -> PrespecError:
-        corpus, message = self.corpus, "the design matrix is not positive definite"
-        if cluster is not None:
-            name = (
-                self.inputs.cluster.levels[cluster]
-                if self.inputs.cluster
-                else self.frame.base.row_names(self.rows[[cluster]])[0]
-            )
-            reason = f"A coefficient rests on `{name}` alone, which cannot show its own error."
-            return not_estimable(
-                f"{message} without `{name}`", "Audit more rows of the rare kind, or drop a control.", reason
-            )
-        rows = corpus.audited_rows()
-        rows[1:] -= rows[1:].mean(axis=1, keepdims=True)
-        if not (independent := sweep(rows @ rows.T)[0][1:-1]).all():
-            reason = (
-                f"On the audited rows, `{corpus.names[independent.argmin()]}` is constant, or follows from the others."
-            )
-            return not_estimable(message, "Drop a control, or audit more rows.", reason)
-        reason = (
-            "The regressors separate the outcome's two values."
-            if corpus.logistic
-            else "The raters' noise outweighs the label's variance."
-        )
-        return not_estimable(message, "Drop a control, or audit more rows.", reason)
-
-    def _allow_for_drift(self, measured: estimator.Measured) -> None:
-        call, found = self.call, self.found
-        try:
-            allowed = allowance(call.drift, measured, self.variables, self.seed)
-        except Unsolvable:
-            raise self._unsolvable(None) from None
-        if allowed is None:
-            return
-        found.drift, found.lower, found.upper = (
-            allowed.bound,
-            found.lower - allowed.errors[0],
-            found.upper + allowed.errors[1],
-        )
-        if call.drift.rate and allowed.by_epsilon:
-            self._plan(measured, allowed.by_epsilon, float(Fraction(call.drift.rate)), str(call.drift.period))
-        found.lower, found.upper = found.lower + found.drift.lower, found.upper + found.drift.upper
-        if math.isinf(found.upper):
-            found.warnings.append(
-                "There is no finite bound: so much drift could take away all the variation in a regressor."
-            )
-
-    def _plan(self, measured: estimator.Measured, bounds: drift.TotalVariation, rate: float, period: str) -> None:
-        call, found = self.call, self.found
-        target, noise = call.target and float(Fraction(call.target)), (found.upper - found.lower) / 2
-        dated = [
-            name
-            for name in (call.monitor and call.monitor[0], call.cutoff and call.cutoff[1])
-            if name and self.frame.type_of(Column(name)) == "date"
-        ]
-        last = EPOCH + datetime.timedelta(self._on_audit(dated[0]).max()) if dated else None
-        found.ageing = ageing(
-            lambda epsilon: noise + bounds.by_sorting(epsilon), rate, period, self.size / rate, target or None, last
-        )
-        if call.costs and target:
-            per_label, per_audit = (float(Fraction(cost)) for cost in call.costs)
-            problem = refresh.Refresh(
-                target,
-                normal_above(self.alpha / 2),
-                rate,
-                per_label,
-                per_audit,
-                *measured.label_variances(),
-                len(self.rows),
-                bounds.by_sorting,
-                measured.expected_half_width(self.alpha),
-            )
-            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], bounds.by_norms)
-
-    def _identify(self) -> None:
-        try:
-            extreme = greatest_slope(self.corpus, self.size, self._label_range())
-        except Unsolvable:
-            raise not_estimable(
-                "the design matrix is not positive definite", "Drop a control that the others explain."
-            ) from None
-        found = self.found
-        method: Literal["closed form", "convex programme"] = (
-            "closed form" if extreme.is_closed_form else "convex programme"
-        )
-        found.upper = extreme.slope + normal_above(self.alpha / 2) * extreme.se
-        found.lower, found.drift = -found.upper, DriftBound("unrestricted", method, -extreme.slope, extreme.slope)
-
-    def _label_range(self) -> float | None:
-        support = self.inputs.supports.get(LABEL)
-        return float(support.ends[1]) - float(support.ends[0]) if support and support.ends else None
-
-    def _on_audit(self, column: str) -> np.ndarray:
-        value, rows = self.frame.value(Column(column)), self.rows[self.corpus.audited]
-        remedy = "Fill it in. To drop an audited row for it would bias the estimate."
-        self.frame.require(~value.absent[rows], rows, [Column(column)], f"this audited row has no `{column}`", remedy)
-        return value.data[rows]
-
-    def _look_for_leakage(self, cutoff: str, column: str) -> None:
-        early = int((self._on_audit(column) <= (datetime.date.fromisoformat(cutoff) - EPOCH).days).sum())
-        self.found.leakage = Leakage(cutoff, early)
-        if early:
-            self.found.warnings.append(
-                f"Possible leakage: {early:,} of the {counted(self.found.labels, 'audited document')} are no later than the "
-                f"model's cutoff, {cutoff}. If it was trained on them, or on their labels, it may do worse on new ones."
-            )
-
-    def _monitor(self, column: str, baseline: int) -> None:
-        corpus, found, kind = self.corpus, self.found, self.call.drift.kind
-        names = self.frame.base.row_names(self.rows[corpus.audited])
-        order = np.lexsort([lots(fingerprints(names), self.seed, 2), self._on_audit(column)])
-        if corpus.cluster is not None:  # The bets need independent labels.
-            order = order[np.sort(np.unique(corpus.cluster[corpus.audited][order], return_index=True)[1])]
-        if len(order) <= baseline:
-            found.monitor = Monitor(baseline, 0, None, None, 2 / self.alpha, False, None)
-            return
-        gaps = np.minimum(
-            np.abs(corpus.human - corpus.columns[corpus.label][corpus.audited]) / (self._label_range() or 1), 1
-        )
-        watched = alarm.watch(
-            gaps[order],
-            baseline,
-            self.alpha,
-            added=alarm.among_audited(self.size, corpus.probability, corpus.weights) * (kind == "tv"),
-            factor=self.size**2 if kind == "ratio" else 1,
-        )
-        when = None
-        if watched.alarm_at is not None:
-            when = self.frame.spell(
-                Column(column), self.frame.series(Column(column))[self.rows[corpus.audited[order[[watched.alarm_at]]]]]
-            )[0]
-            found.warnings.append(
-                f"Drift alarm at {column} {when}: the model disagrees with people more than its baseline and the declared "
-                "drift allow. Audit again, and estimate from the labels after that."
-            )
-        found.monitor = Monitor(
-            baseline, len(order) - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
-        )
-
-
-def _agreement(corpus: Corpus) -> Agreement:
-    both = np.array([corpus.columns[corpus.label][corpus.audited], corpus.human])
-    few = all(len(np.unique(labels)) <= _FEW_VALUES for labels in both)
-    pairs, counts = np.unique(both.T if few else both.T[:0], axis=0, return_counts=True)
-    correlation = float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else None
-    return Agreement(
-        float((both[0] == both[1]).mean()),
-        correlation,
-        [(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)],
-    )

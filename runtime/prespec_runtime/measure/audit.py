@@ -1,6 +1,6 @@
-"""Which rows are audited, what their label is, and whether the declared design could have produced them."""
+"""Which rows are audited, what their label is, and with what probability they were drawn."""
 
-import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,11 @@ import numpy as np
 from prespec_compiler.diagnostics import Code, counted, listing, refusal
 from prespec_compiler.plan import Measure
 from prespec_compiler.terms import show
-from prespec_runtime.arrays import Floats, Indices, Mask, sums_by
+from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.stream import Rows, Stream
+from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.evaluation import FIRST_FAULT
-from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Selection
-
-_IMPOSSIBLE = 1e-6
-_BANDS = 4
 
 
 class Labels(NamedTuple):
@@ -28,15 +26,13 @@ def labels_of(call: Measure, selection: Selection) -> Labels:
     given = []
     for rater in call.raters:
         value = frame.value(rater)
-        frame.require_present(
-            None if value.state is None else (value.state * (value.state >= FIRST_FAULT))[rows], rows, "human"
-        )
-        given.append(~value.absent[rows])
+        if value.state is not None and value.state.max() >= FIRST_FAULT:
+            frame.require_present((value.state * (value.state >= FIRST_FAULT))[rows], rows, "human")
+        given.append(selection.among(~value.absent))
     has_label = np.logical_or.reduce(given)
-    _require_matched(call, selection.frame)
     if call.audited:
         drawn = frame.value(call.audited)
-        marked, terms = ((drawn.data != 0) & ~drawn.absent)[rows], [*call.raters, call.audited]
+        marked, terms = selection.among((drawn.data != 0) & ~drawn.absent), [*call.raters, call.audited]
         remedy = "Label it. To leave out the rows that are hard to label would bias the estimate."
         selection.require(
             has_label | ~marked, terms, "this row was drawn for the audit, but has no human label", remedy
@@ -46,7 +42,8 @@ def labels_of(call: Measure, selection: Selection) -> Labels:
         )
     audited = np.flatnonzero(has_label)
     present = np.array([own[audited] for own in given])
-    ratings = np.array([selection.numbers(rater, own)[audited] for rater, own in zip(call.raters, given, strict=True)])
+    labelled = replace(selection, rows=rows[audited])
+    ratings = np.array([labelled.numbers(rater, own) for rater, own in zip(call.raters, present, strict=True)])
     counts = present.sum(axis=0)
     if call.adjudicate == "mean":
         frame.require(
@@ -72,18 +69,27 @@ def labels_of(call: Measure, selection: Selection) -> Labels:
     return Labels(audited, winner, None)
 
 
-def _require_matched(call: Measure, frame: Frame) -> None:
+def require_matched(call: Measure, cohort: Cohort) -> None:
     """A label whose key a spreadsheet has changed would be lost, and the audit no longer the one that was drawn."""
-    for name in (name for name in frame.ancestors(*call.raters) if name in frame.homes):
-        table, lookup = frame.homes[name]
-        if lookup is not None and not table.sources[name].spec.frozen:
-            lost = table.values[name].is_not_null().to_numpy().copy()
-            lost[lookup[lookup >= 0]] = False
-            if len(rows := np.flatnonzero(lost)):
-                message = f"no document has the key of {counted(len(rows), 'labelled row')}: {listing(table.row_names(rows[:8]))}"
-                raise refusal(
-                    Code.KEY, message, "Correct the key, or remove the row.", place=table.place(name, int(rows[0]))
-                )
+    for joined, table in cohort.joined.items():
+        for name in cohort.outline.ancestors(*call.raters):
+            if name in table.specs and name not in table.call.key and not table.specs[name].frozen:
+                spare = cohort.unmatched(joined)
+                if len(rows := spare[table.values[name].gather(spare).is_not_null().to_numpy()]):
+                    keys = listing(table.row_names(rows[:8]))
+                    message = f"no document has the key of {counted(len(rows), 'labelled row')}: {keys}"
+                    remedy = "Correct the key, or remove the row."
+                    raise refusal(Code.KEY, message, remedy, place=table.place(name, int(rows[0])))
+
+
+def require_labels(call: Measure, stream: Stream) -> None:
+    """What `labels_of` and `require_matched` refuse, and nothing of the labels themselves."""
+    list(stream.map(_check_labels, call))
+    require_matched(call, stream.cohort)
+
+
+def _check_labels(call: Measure, rows: Rows) -> None:
+    labels_of(call, rows.selection)
 
 
 def declared_probabilities(call: Measure, selection: Selection) -> Floats:
@@ -99,46 +105,3 @@ def declared_probabilities(call: Measure, selection: Selection) -> Floats:
         "A row that could never be audited says nothing. Leave it out with `where`.",
     )
     return chance
-
-
-def probabilities(call: Measure, selection: Selection, audited: Indices, cluster: Indices | None) -> Floats:
-    place, rows = selection.frame.base.sheet.file, len(selection.rows)
-    if call.sample_size and not call.sample_size - len(selection.dropped) <= len(audited) <= call.sample_size:
-        message = f"`audit random {call.sample_size}` cannot have produced {counted(len(audited), 'label')}"
-        raise refusal(Code.VALUE, message, "Label every row that was drawn, and no other.", place=place)
-    chance = declared_probabilities(call, selection) if call.probability else np.full(rows, len(audited) / rows)
-    drawn = np.zeros(rows, bool)
-    drawn[audited] = True
-    message = "this row has an audit probability of 1, but no human label"
-    selection.require(
-        drawn | (chance < 1),
-        [*filter(None, [call.probability]), *call.raters],
-        message,
-        "Label it, or correct the probability.",
-    )
-    machine = selection.numbers(call.machine)
-    bands: list[tuple[str, Mask | slice]] = [("", slice(None))]
-    if chance.min() < chance.max():
-        band = np.searchsorted(np.quantile(chance, np.arange(1, _BANDS) / _BANDS), chance)
-        for members in (band == at for at in np.unique(band)):
-            ends = f"from {chance[members].min():.3g} to {chance[members].max():.3g}"
-            bands.append((f", among the rows with a probability {ends}", members))
-    bands.append((f", among the rows whose model label is above {machine.mean():.3g}", machine > machine.mean()))
-    for among, members in bands:
-        own, found = chance[members], int(drawn[members].sum())
-        if len(own) and _tail(found, own, None if cluster is None else cluster[members]) < _IMPOSSIBLE:
-            raise refusal(
-                Code.VALUE,
-                f"the audit probabilities cannot have produced {counted(found, 'label')}{among}",
-                "Give the probabilities with which the rows were really drawn, and label every row that was.",
-                place=place,
-                reason=f"They lead to {own.sum():,.1f} on average.",
-            )
-    return chance
-
-
-def _tail(found: int, chance: Floats, cluster: Indices | None) -> float:
-    """Bernstein's bound on the chance of so large a gap. Whole clusters may have been drawn together."""
-    sds, gap = np.sqrt(chance * (1 - chance)), abs(found - chance.sum())
-    sds, largest = (sds, 1) if cluster is None else (sums_by(cluster, sds), int(np.bincount(cluster).max()))
-    return 2 * math.exp(-(gap**2) / (2 * (sds @ sds + largest * gap / 3))) if gap > 1e-9 else 1.0

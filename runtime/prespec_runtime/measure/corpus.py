@@ -1,10 +1,15 @@
 """The documents of a `measure` analysis, as arrays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.measure.scores import Scores, gram
+
+CHUNK = 2**14
 
 
 @dataclass(frozen=True)
@@ -26,24 +31,21 @@ class Corpus:
     rater_noise: Floats | None = None
     """The variance of each mean rating, which its square overstates the square of the true label by."""
 
-    def among(self, members: Indices | slice) -> "Corpus":
-        """These rows, less those that weigh nothing."""
-        if isinstance(members, slice) and self.weights.all():
-            return self
-        kept = np.zeros(len(self.weights), bool)
-        kept[members] = True
-        kept &= self.weights > 0
-        own = kept[self.audited]
-        return replace(
-            self,
-            columns=[column[kept] for column in self.columns],
-            audited=(kept.cumsum() - 1)[self.audited[own]],
-            human=self.human[own],
-            probability=self.probability[kept],
-            weights=self.weights[kept] / self.weights[kept].sum(),
-            cluster=None if self.cluster is None else self.cluster[kept],
-            rater_noise=None if self.rater_noise is None else self.rater_noise[own],
-        )
+    def chunks(self, centres: Floats, size: int) -> Iterator[tuple[Scores, slice]]:
+        """The rows, centred and with the intercept first. Each chunk overwrites the last, and fits in the cache."""
+        buffer = np.ones((len(centres), min(size, len(self.weights))))
+        for at in range(0, len(self.weights), size):
+            weights = self.weights[rows := slice(at, at + size)]
+            matrix = buffer[:, : len(weights)]
+            for row, column, centre in zip(matrix[1:], self.columns, centres[1:], strict=True):
+                np.subtract(column[rows], centre, out=row)
+            yield Scores(matrix, weights, self.logistic), rows
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The weighted means, and the weighted sums of products around them. Both start with the intercept's."""
+        means = np.array([0, *(self.weights @ column for column in self.columns)])
+        means /= self.weights.sum()
+        return means, np.sum([gram(chunk.matrix, chunk.weights) for chunk, _ in self.chunks(means, CHUNK)], axis=0)
 
     def audited_rows(self) -> Floats:
         """With the intercept first, and the human labels in place of the model's."""
@@ -58,3 +60,33 @@ class Corpus:
     @property
     def audit_weights(self) -> Floats:
         return self.weights[self.audited] / self.probability[self.audited]
+
+
+class Audit(NamedTuple):
+    """All that is held of a corpus: its audited rows, which keep their weights in the whole, and a few totals."""
+
+    rows: Corpus
+    size: int
+    clusters: int
+    means: Floats
+    products: Floats
+    machine_range: tuple[float, float]
+
+    @staticmethod
+    def of(corpus: Corpus) -> "Audit":
+        at, cluster, machine = corpus.audited, corpus.cluster, corpus.columns[corpus.label]
+        rows = replace(
+            corpus,
+            columns=[column[at] for column in corpus.columns],
+            audited=np.arange(len(at)),
+            probability=corpus.probability[at],
+            weights=corpus.weights[at],
+            cluster=None if cluster is None else cluster[at],
+        )
+        clusters = 0 if cluster is None else int(cluster.max()) + 1
+        return Audit(rows, len(corpus.weights), clusters, *corpus.moments(), (machine.min(), machine.max()))
+
+    @property
+    def centres(self) -> Floats:
+        """Centring keeps the sums accurate, and changes no slope. A logistic outcome has to stay as it is."""
+        return np.append(self.means[:-1], self.means[-1] * (not self.rows.logistic))

@@ -2,19 +2,28 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import normal_above, student_above
+from prespec_runtime.measure.asking import Asking, attempted, together
 from prespec_runtime.measure.corpus import Corpus
-from prespec_runtime.measure.equation import Equation, Solution, Unsolvable
+from prespec_runtime.measure.equation import Equation, Shares, Solution, Unsolvable, Variance
+from prespec_runtime.measure.questions import Flips, on_arrays
 from prespec_runtime.results import Estimate
 
 _RARE, _FADES_FROM, _FEW_VALUES = 12, 100, 8
+
+
+class _Unseen(NamedTuple):
+    """With the declared probabilities, and with a probability of one half for every row."""
+
+    declared: float
+    at_half: float
 
 
 @dataclass(frozen=True)
@@ -27,31 +36,22 @@ class Measured:
     critical: float
     largest: float
     """The greatest squared influence of an audited row or cluster."""
-
-    def beside(self, solve: Callable[[], Solution], alpha: float) -> Estimate | None:
-        """Another estimator with its plain sandwich, if it has a solution."""
-        with suppress(Unsolvable):
-            solution = solve()
-            return Estimate.around(
-                self.equation.estimate(solution), math.sqrt(self.equation.sandwich(solution)), normal_above(alpha / 2)
-            )
-        return None
+    variance: Variance
+    unseen: _Unseen
 
     def label_variances(self) -> tuple[float, float]:
         """σ0² and σ1²: with n labels drawn evenly from N rows, the variance is (σ0² − σ1²)/N + σ1²/n."""
-        corpus = self.equation.corpus
         human, machine = _on_audit(self.equation, self.solution)
-        scale = len(corpus.weights) * corpus.probability[corpus.audited]
-        clustered, alone = (self.equation.sandwich(self.solution, clustered=choice) for choice in (True, False))
-        effect = max(1.0, clustered / alone) if alone else 1.0
+        scale = self.equation.audit.size * self.equation.corpus.probability
+        effect = max(1.0, self.variance.sandwich / self.variance.by_rows) if self.variance.by_rows else 1.0
         return float(effect * scale @ human**2), float(effect * scale @ (human - self.tuning * machine) ** 2)
 
     def expected_half_width(self, alpha: float) -> Callable[[int], float]:
         """With so many labels drawn evenly, and all three parts of the variance."""
         corpus = self.equation.corpus
-        rows, now, share = len(corpus.weights), len(corpus.human), _rarer_share(corpus)
+        rows, now, share = self.equation.audit.size, len(corpus.human), _rarer_share(corpus)
         whole, each = self.label_variances()
-        unseen = _unseen_disagreement(self.equation, self.solution, self.tuning, np.full(rows, 0.5)) * rows**2 / 2
+        unseen = self.unseen.at_half * rows**2 / 2
         most_df = math.inf if corpus.cluster is None else self.df
 
         @cache
@@ -69,38 +69,55 @@ def degrees_of_freedom(corpus: Corpus) -> int:
 
 
 def measure(corpus: Corpus, alpha: float) -> Measured:
+    return on_arrays(corpus, lambda audit: measuring(Equation(audit), alpha))
+
+
+def measuring(equation: Equation, alpha: float) -> Asking[Measured]:
     """Raises `Unsolvable` if neither the tuned equation nor that of the human labels alone can be used."""
-    equation, df = Equation(corpus), degrees_of_freedom(corpus)
+    corpus, df = equation.corpus, degrees_of_freedom(equation.corpus)
     critical = student_above(alpha / 2, df)
 
-    def at(tuning: float) -> Measured:
-        solution = equation.tuned(tuning)
-        errors, largest = equation.jackknife(solution)
-        unseen = _unseen_disagreement(equation, solution, tuning, corpus.probability)
-        variance = errors + unseen + _unseen_extreme(_rarer_share(corpus), len(corpus.human)) * largest
-        interval = Estimate.around(equation.estimate(solution), math.sqrt(variance), critical)
-        return Measured(equation, solution, tuning, interval, df, critical, largest)
+    def at(tuning: float) -> Asking[Measured]:
+        solution = yield from equation.solved(Shares.tuned(tuning))
+        variance, steps, unseen = yield from together(
+            [equation.variance(solution), equation.jackknife(solution), _unseen_disagreement(equation, solution)]
+        )
+        largest = float((steps**2).max())
+        total = variance.unaudited + steps @ steps + unseen.declared
+        total += _unseen_extreme(_rarer_share(corpus), len(corpus.human)) * largest
+        interval = Estimate.around(equation.estimate(solution), math.sqrt(total), critical)
+        return Measured(equation, solution, tuning, interval, df, critical, largest, variance, unseen)
 
-    with suppress(Unsolvable):
-        return at(best_tuning(equation))
-    return at(0.0)
+    try:
+        return (yield from at((yield from best_tuning(equation))))
+    except Unsolvable:
+        return (yield from at(0.0))
 
 
-def best_tuning(equation: Equation) -> float:
+def simpler(equation: Equation, shares: Shares, alpha: float) -> Asking[Estimate | None]:
+    """Another estimator with its plain sandwich, if it has a solution."""
+    solution = yield from attempted(equation.solved(shares), Unsolvable)
+    if not isinstance(solution, Solution):
+        return None
+    variance = yield from equation.variance(solution)
+    return Estimate.around(equation.estimate(solution), math.sqrt(variance.sandwich), normal_above(alpha / 2))
+
+
+def best_tuning(equation: Equation) -> Asking[float]:
     """The λ in [0, 1] with the least estimated variance, from a pilot on the human labels alone or, failing that, on both."""
     try:
-        pilot = equation.tuned(0.0)
+        pilot = yield from equation.solved(Shares.tuned(0.0))
     except Unsolvable:
-        pilot = equation.tuned(1.0)
+        pilot = yield from equation.solved(Shares.tuned(1.0))
     human, machine = _on_audit(equation, pilot)
-    weighted = (1 - equation.corpus.probability[equation.corpus.audited]) * machine
+    weighted = (1 - equation.corpus.probability) * machine
     return float(np.clip(weighted @ human / total, 0, 1)) if (total := weighted @ machine) > 0 else 0.0
 
 
 def _on_audit(equation: Equation, solution: Solution) -> tuple[Floats, Floats]:
     """φ/π and φ̂/π: each audited row's influence with its human label and with the model's."""
     at = solution.theta, solution.direction
-    return np.sum([piece.influence(*at) for piece in equation.human], axis=0), equation.on_audit.influence(*at)
+    return np.sum([own.influence(*at) for own in equation.human], axis=0), equation.on_audit.influence(*at)
 
 
 def _rarer_share(corpus: Corpus) -> float:
@@ -118,26 +135,27 @@ def _unseen_extreme(rarer_share: float, labels: int) -> float:
     return 0.0 if round(rarer_share * labels) >= _RARE else min(1.0, _FADES_FROM / labels) ** 2
 
 
-def _unseen_disagreement(equation: Equation, solution: Solution, tuning: float, chance: Floats) -> float:
+def _unseen_disagreement(equation: Equation, solution: Solution) -> Asking[_Unseen]:
     """The variance of one more audited row, or cluster, in each predicted class, whose label is at the other end.
 
     Without it, a few labels that all agree with the model would make it look perfect. Scores that the model never
     hits exactly show its error in every row, and need none.
     """
-    corpus, everywhere = equation.corpus, equation.everywhere
+    corpus = equation.corpus
     machine, values = corpus.columns[corpus.label], np.unique(corpus.human)
-    if len(values) > _FEW_VALUES and (corpus.human == machine[corpus.audited]).mean() < 0.5:
-        return 0.0
+    if len(values) > _FEW_VALUES and (corpus.human == machine).mean() < 0.5:
+        return _Unseen(0.0, 0.0)
     if corpus.is_binary or len(values) == 1:
-        values = np.array([0.0, 1.0]) if corpus.is_binary else np.append(machine, values)
-    low, high = values.min(), values.max()
-    says_yes, at = machine > (low + high) / 2, (solution.theta, solution.direction)
-    gaps = everywhere.influence(*at, corpus.label + 1, np.where(says_yes, low, high) - machine)
-    gaps -= tuning * everywhere.influence(*at)
-    terms, total = gaps * gaps * (1 - chance) / chance, 0.0
-    for members in (members for members in (says_yes, ~says_yes) if members.any()):
-        audited, together = corpus.audited[members[corpus.audited]], 1.0
-        if corpus.cluster is not None and len(audited):
-            together = len(audited) / len(np.unique(corpus.cluster[audited]))
-        total += together**2 * float(terms @ members / (chance @ members))
-    return total
+        values = np.array([0.0, 1.0]) if corpus.is_binary else np.append(equation.audit.machine_range, values)
+    low, high = float(values.min()), float(values.max())
+    says_yes, totals = machine > (low + high) / 2, np.zeros(2)
+    (classes,) = yield [
+        Flips(solution.theta, solution.direction, solution.shares.everywhere, corpus.label + 1, low, high)
+    ]
+    for members, (weighted, chance, squares, rows) in zip((says_yes, ~says_yes), classes, strict=True):
+        if rows:
+            size = 1.0
+            if corpus.cluster is not None and members.any():
+                size = members.sum() / len(np.unique(corpus.cluster[members]))
+            totals += size**2 * np.array([weighted / chance, 2 * squares / rows])
+    return _Unseen(*totals.tolist())

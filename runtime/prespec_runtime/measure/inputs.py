@@ -1,17 +1,23 @@
-"""From a `measure` call and its rows to a corpus, and to the declared support of each variable."""
+"""From a `measure` call and one piece of its rows to arrays."""
+
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from prespec_compiler.diagnostics import Code, counted, refusal
-from prespec_compiler.plan import Measure, Support
+from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.plan import Measure
 from prespec_compiler.terms import LABEL, Column, Term, show
 from prespec_runtime.arrays import Floats, Indices
-from prespec_runtime.estimability import not_estimable
-from prespec_runtime.measure import audit
+from prespec_runtime.measure.audit import declared_probabilities
 from prespec_runtime.measure.corpus import Corpus
-from prespec_runtime.measure.law import Variable
+from prespec_runtime.measure.questions import Question, answers
+from prespec_runtime.stream import Rows
 from prespec_runtime.tables.frame import Frame
-from prespec_runtime.tables.selection import Need, Selection
+from prespec_runtime.tables.selection import Factor, Need
 
 MAX_COLUMNS = 300
 
@@ -19,116 +25,118 @@ MAX_COLUMNS = 300
 def needs(call: Measure, frame: Frame) -> list[Need]:
     return [
         Need("machine", call.machine),
-        *(Need("estimate", term) for term in _terms(call, frame) if term != LABEL),
+        *(Need("estimate", term) for term in terms_of(call, frame) if term != LABEL),
         *([Need("audit", call.probability)] if call.probability else []),
         *([Need("cluster", Column(call.cluster))] if call.cluster else []),
     ]
 
 
-def _terms(call: Measure, frame: Frame) -> list[Term]:
+def terms_of(call: Measure, frame: Frame) -> list[Term]:
     return [*frame.spelt_out(call.controls), *filter(None, [call.regressor]), call.outcome]
 
 
+class Regressor(NamedTuple):
+    """A column of the corpus: a number, or the indicator of one level of a category."""
+
+    term: Term
+    level: str | None = None
+
+    @property
+    def name(self) -> str:
+        return show(self.term) + ("" if self.level is None else f" == {self.level}")
+
+
+class Layout(NamedTuple):
+    """How any piece turns its rows of one subgroup into rows of that subgroup's corpus."""
+
+    level: str | None
+    columns: list[Regressor]
+    centres: Floats
+    mass: Fraction
+    clusters: Indices
+    """The subgroup's, by their places among all the clusters."""
+    weightless_too: bool = False
+
+
+class Asked(NamedTuple):
+    """What one pass asks. `chance` is that of `audit random`, and `clusters` are all the clusters' values in order."""
+
+    call: Measure
+    chance: float
+    clusters: pl.Series
+    questions: list[tuple[Layout, list[Question]]]
+
+
+def replies(asked: Asked, rows: Rows) -> list[list[Any]]:
+    """For each layout, the answers of this piece; none if it has no such row."""
+    inputs = Inputs(asked.call, rows)
+    return inputs.replies(asked, inputs.chances(asked.chance))
+
+
 class Inputs:
-    def __init__(self, call: Measure, selection: Selection) -> None:
-        self.call, self.selection, frame = call, selection, selection.frame
-        self.labels = audit.labels_of(call, selection)
-        self.cluster = selection.factor(Column(call.cluster)) if call.cluster else None
-        codes, idle = (
-            self.cluster.codes if self.cluster else None,
-            call.drift.kind == "unrestricted" and not len(self.labels.audited),
-        )
-        self.probability = (
-            np.ones(len(selection.rows)) if idle else audit.probabilities(call, selection, self.labels.audited, codes)
-        )
-        self.supports = {term: support for support in call.supports for term in frame.spelt_out([support.of])}
-        self.terms = _terms(call, frame)
-        if call.logistic:
-            self._require_shares()
+    def __init__(self, call: Measure, rows: Rows) -> None:
+        self.call, self.selection, self.members = call, rows.selection, rows.members
+        self.terms = terms_of(call, self.selection.frame)
+        self._numbers: dict[Term, Floats] = {}
 
-    def corpus(self, members: Indices | slice) -> tuple[Corpus, list[Variable], Indices]:
-        """With the variables' supports, as far as they are declared, and each row's position in the selection."""
-        selection, call = self.selection, self.call
-        rows = np.arange(len(selection.rows))[members]
-        rows = rows if selection.weights.all() else rows[selection.weights[rows] > 0]
-        audited = (
-            np.intersect1d(rows, self.labels.audited, assume_unique=True)
-            if len(rows) < len(selection.rows)
-            else self.labels.audited
-        )
-        columns: list[Floats] = []
-        names, variables, label = [], [], 0
-        for term in self.terms:
-            label, support = len(columns) if term == LABEL else label, self.supports.get(term)
-            if term != LABEL and selection.frame.type_of(term) == "category":
-                factor = selection.factor(term)
-                levels = list(support.levels if support and support.levels else factor.among(rows).levels)
-                self._require_audited(show(term), levels, set(factor.levels[factor.codes[audited]]), len(audited))
-                self._limit(len(columns) + len(levels))
-                columns += [(factor.levels == level)[factor.codes].astype(np.float64) for level in levels[1:]]
-                names += [f"{show(term)} == {level}" for level in levels[1:]]
-                variables += [Variable(np.eye(len(levels))[:, 1:])] * (len(levels) > 1)
-                continue
-            columns.append(values := selection.numbers(call.machine if term == LABEL else term))
-            names.append(show(term))
-            if (
-                term not in (LABEL, call.outcome)
-                and np.isin(values[audited], (0, 1)).all()
-                and np.isin(values[rows], (0, 1)).all()
-            ):
-                self._require_audited(
-                    show(term),
-                    [f"{value:g}" for value in np.unique(values[rows])],
-                    {f"{value:g}" for value in np.unique(values[audited])},
-                    len(audited),
-                )
-            variables += [_variable(support)] if support else []
-        self._limit(len(columns))
-        cluster = self.cluster.codes if self.cluster else None
-        labels = self.labels
-        whole = Corpus(
-            columns,
-            names,
-            label,
-            labels.audited,
-            labels.values,
-            self.probability,
-            selection.weights,
-            call.logistic,
-            cluster,
-            labels.rater_noise,
-        )
-        return whole.among(members), variables, rows
+    @cached_property
+    def factors(self) -> dict[Term, Factor]:
+        kinds = {term: self.selection.frame.type_of(term) for term in self.terms if term != LABEL}
+        return {term: self.selection.factor(term) for term, kind in kinds.items() if kind == "category"}
 
-    def _require_audited(self, name: str, levels: list[str], audited: set[str], labels: int) -> None:
-        for level in (level for level in levels if level not in audited and labels):
-            raise not_estimable(
-                f"the level `{level}` of `{name}` has no audited row",
-                "Audit some of its rows, or merge it with another level.",
-                f"None of the {counted(labels, 'label')} shows how the model errs there.",
-            )
+    @cached_property
+    def cluster(self) -> tuple[Indices, pl.Series]:
+        """Each row's code, and the values that the codes stand for."""
+        return self.selection.frame.levels(Column(str(self.call.cluster)), self.selection.rows)
 
-    def _require_shares(self) -> None:
-        call, selection = self.call, self.selection
-        message, remedy = "a logistic outcome must be from 0 to 1", "Use a flag, a condition or a share."
-        outcome = call.machine if call.outcome == LABEL else call.outcome
-        selection.require(np.abs(selection.numbers(outcome) - 0.5) <= 0.5, [outcome], message, remedy)
-        if call.outcome == LABEL:
-            selection.frame.require(
-                np.abs(self.labels.values - 0.5) <= 0.5,
-                selection.rows[self.labels.audited],
-                [*call.raters],
-                message,
-                remedy,
-            )
+    def numbers(self, term: Term) -> Floats:
+        """For `LABEL`, the model's labels."""
+        if term not in self._numbers:
+            self._numbers[term] = self.selection.numbers(self.call.machine if term == LABEL else term)
+        return self._numbers[term]
 
-    @staticmethod
-    def _limit(columns: int) -> None:
-        if columns > MAX_COLUMNS:
-            raise refusal(
-                Code.LIMIT, f"the controls make more than {MAX_COLUMNS} columns", "Use fewer controls or levels."
-            )
+    def chances(self, otherwise: float) -> Floats:
+        if self.call.probability:
+            return declared_probabilities(self.call, self.selection)
+        return np.full(len(self.selection.rows), otherwise)
+
+    def weighty(self, level: str | None) -> Indices | slice:
+        """The subgroup's rows, less those that weigh nothing."""
+        members, weights = self.members.get(level, slice(0)), self.selection.weights
+        return members if weights[members].all() else np.arange(len(weights))[members][weights[members] > 0]
+
+    def present(self, rows: Indices | slice) -> list[Regressor]:
+        """Every number, and every level that these rows have."""
+        levels = {term: factor.among(rows).levels for term, factor in self.factors.items()}
+        columns = [Regressor(term, level) for term in self.terms for level in levels.get(term, [None])]
+        require_few(len(columns) - len(levels))
+        return columns
+
+    def corpus(self, columns: list[Regressor], rows: Indices | slice, scale: float, chance: Floats) -> Corpus:
+        """Without human labels or clusters."""
+        values = [
+            self.numbers(term)[rows]
+            if level is None
+            else (self.factors[term].levels == level).astype(np.float64)[self.factors[term].codes[rows]]
+            for term, level in columns
+        ]
+        weights, label, none = self.selection.weights[rows], columns.index(Regressor(LABEL)), np.empty(0, np.intp)
+        weights = weights if scale == 1 else weights * scale
+        return Corpus(values, [], label, none, np.empty(0), chance[rows], weights, self.call.logistic)
+
+    def replies(self, asked: Asked, chance: Floats) -> list[list[Any]]:
+        found = []
+        places = asked.clusters.search_sorted(self.cluster[1]).to_numpy() if self.call.cluster else None
+        for layout, questions in asked.questions:
+            rows = slice(None) if layout.weightless_too else self.weighty(layout.level)
+            corpus = self.corpus(layout.columns, rows, float(self.selection.mass / layout.mass), chance)
+            if places is not None:
+                corpus = replace(corpus, cluster=np.searchsorted(layout.clusters, places)[self.cluster[0][rows]])
+            found.append(answers(questions, corpus, layout.centres, len(layout.clusters)))
+        return found
 
 
-def _variable(support: Support) -> Variable:
-    return Variable(np.array([[float(end)] for end in support.ends or ()]), continuous=not support.two_valued)
+def require_few(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        message = f"the controls make more than {MAX_COLUMNS} columns"
+        raise refusal(Code.LIMIT, message, "Use fewer controls or levels.")

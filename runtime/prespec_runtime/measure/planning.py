@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +19,21 @@ from prespec_compiler.plan import Measure
 from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import generator, normal_above
 from prespec_runtime.estimability import not_estimable
-from prespec_runtime.executor import error_rates
 from prespec_runtime.job import Job, Part, in_part
 from prespec_runtime.measure import drift, estimator
 from prespec_runtime.measure.allowance import allowance
 from prespec_runtime.measure.analysis import analyse
+from prespec_runtime.measure.asking import answered, together
 from prespec_runtime.measure.audit import Labels, declared_probabilities
-from prespec_runtime.measure.equation import Unsolvable
+from prespec_runtime.measure.equation import Equation, Unsolvable
 from prespec_runtime.measure.inputs import Inputs, needs
 from prespec_runtime.measure.refresh import Refresh, audit_plan
+from prespec_runtime.measure.survey import survey
+from prespec_runtime.measure.surveys import Surveys
 from prespec_runtime.planning import Outlook, Unplannable, mean_and_error
 from prespec_runtime.prospects import Prospect, Size
 from prespec_runtime.results import AuditPlan
+from prespec_runtime.stream import error_rates
 from prespec_runtime.tables.selection import Need
 
 _FEWEST_DRAWS, _MOST_DRAWS, _ENOUGH_LABELS = 3, 60, 15_000
@@ -67,13 +71,13 @@ def foresee(call: Measure, outlook: Outlook) -> dict[str | None, Prospect]:
     if "error" in outlook.given:
         try:
             _require_two_valued(call, outlook)
-            job = outlook.job([*needs(stand_in, outlook.frame), *chance])
+            stream = outlook.stream([*needs(stand_in, outlook.frame), *chance])
         except Unplannable as lack:
             if "sd" not in outlook.given:
                 raise Unplannable(f"Add `planning sd`, because `planning error` cannot be used. {lack}") from None
             outlook.notes.append(f"`planning error` cannot be used. {lack}")
         else:
-            inputs = Inputs(stand_in, job.selection)
+            inputs, job = Inputs(stand_in, stream.whole), stream.job
             return {part.level: _simulated(call, inputs, job, part, outlook) for part in job.parts}
     if "sd" not in outlook.given:
         raise Unplannable(
@@ -105,15 +109,15 @@ def _require_two_valued(call: Measure, outlook: Outlook) -> None:
 
 
 def _without_labels(stand_in: Measure, outlook: Outlook) -> dict[str | None, Prospect]:
-    job = outlook.job(needs(stand_in, outlook.frame))
+    stream = outlook.stream(needs(stand_in, outlook.frame))
     reason = "Under `drift unrestricted`, labels from before the drift do not narrow the interval."
     return {
         part.level: Prospect(
-            rows=len(job.selection.rows[part.members]),
+            rows=stream.tally.shares[part.level].rows,
             reason=reason,
             **outlook.status(answer.finding.half_width, answer.finding.half_width),
         )
-        for part, answer in zip(job.parts, analyse(stand_in, job), strict=True)
+        for part, answer in zip(stream.parts, analyse(stand_in, stream), strict=True)
     }
 
 
@@ -146,15 +150,15 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
     chances, size = _chances(call, job), len(job.selection.rows)
     rows = len(job.selection.rows[part.members])
     labels = None if chances is None else float(chances[part.members].sum())
-    inputs.probability = np.full(size, min(0.5, _TRIAL_LABELS / rows)) if chances is None else chances
-    tried = float(inputs.probability[part.members].sum())
+    chance = np.full(size, min(0.5, _TRIAL_LABELS / rows)) if chances is None else chances
+    tried = float(chance[part.members].sum())
     random, machine = generator(job.seed, 2), job.selection.numbers(call.machine)
     draws, audits = int(np.clip(_ENOUGH_LABELS / tried, _FEWEST_DRAWS, _MOST_DRAWS)), []
     for _ in range(draws):
-        audited = np.flatnonzero(random.random_sample(size) < inputs.probability)
+        audited = np.flatnonzero(random.random_sample(size) < chance)
         wrong = random.random_sample(len(audited)) < (outlook.number("error") or 0)
-        inputs.labels = Labels(audited, np.abs(machine[audited] - wrong), None)
-        if audit := _audit(call, inputs, part, job.seed):
+        made_up = Labels(audited, np.abs(machine[audited] - wrong), None)
+        if audit := _audit(call, inputs, made_up, chance, part, job.seed):
             audits.append(audit)
     if not audits:
         with in_part(call, part):
@@ -184,14 +188,17 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
     return found
 
 
-def _audit(call: Measure, inputs: Inputs, part: Part, seed: int) -> _Audit | None:
+def _audit(call: Measure, inputs: Inputs, labels: Labels, chance: Floats, part: Part, seed: int) -> _Audit | None:
     """None if these labels give no estimate."""
     try:
-        corpus, variables, _ = inputs.corpus(part.members)
-        if estimator.degrees_of_freedom(corpus) < 1:
+        found = survey(inputs, labels, chance, [part.level])
+        surveys = Surveys(inputs.call, inputs.selection.frame, [found], counted_chance=False)
+        subject = surveys.subject(part.level)
+        if estimator.degrees_of_freedom(subject.audit.rows) < 1:
             return None
-        measured = estimator.measure(corpus, part.alpha)
-        allowed = allowance(call.drift, measured, variables, seed)
+        asking = together([estimator.measuring(Equation(subject.audit), part.alpha)], [subject.layout])
+        (measured,) = answered(asking, partial(surveys.answer, lambda asked: [inputs.replies(asked, chance)]))
+        allowed = allowance(call.drift, measured, subject.variables, seed)
     except Unsolvable:
         return None
     except PrespecError as error:

@@ -9,11 +9,12 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, did_you_mean, refusal
 from prespec_compiler.plan import Measure
 from prespec_compiler.terms import Column
-from prespec_runtime.arrays import Indices
+from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.lots import fingerprints, lots
 from prespec_runtime.measure.audit import declared_probabilities
+from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.frame import Frame
-from prespec_runtime.tables.selection import Need, select
+from prespec_runtime.tables.selection import Need, nothing_left, select_any
 from prespec_runtime.tables.table import spelt
 
 
@@ -23,33 +24,61 @@ class RatersSheet(NamedTuple):
     rows: list[list[str]]
 
 
-def draw(call: Measure, frame: Frame, seed: int) -> Indices:
-    """The rows, in a random order, so that a rater who tires does so evenly."""
-    place = frame.base.sheet.file
-    if not frame.base.call.key:
-        raise refusal(
-            Code.KEY, "a sample needs a key, to match the labels to their rows", "Add `key COLUMN`.", place=place
-        )
-    selection = select(frame, [Need("audit", call.probability)] if call.probability else [])
+class _Drawn(NamedTuple):
+    """From one piece: the rows that were drawn or, for a sample of a fixed size, that may be."""
+
+    sheet: RatersSheet
+    prints: Array
+    cohort_rows: int
+
+    def first(self, count: int | None, seed: int, lot: int) -> "_Drawn":
+        order, (keys, header, rows) = np.argsort(lots(self.prints, seed, lot))[:count], self.sheet
+        sheet = RatersSheet([keys[at] for at in order], header, [rows[at] for at in order])
+        return _Drawn(sheet, self.prints[order], self.cohort_rows)
+
+
+def draw(call: Measure, cohort: Cohort, seed: int, shown: Sequence[str]) -> RatersSheet:
+    """The rows are in a random order, so that a rater who tires does so evenly."""
+    if not cohort.base.call.key:
+        message = "a sample needs a key, to match the labels to their rows"
+        raise refusal(Code.KEY, message, "Add `key COLUMN`.", place=cohort.place)
+    size = None if call.probability else call.sample_size or 0
+    total = _Drawn(RatersSheet([], [], []), np.empty(0, np.uint64), 0)
+    for sheet, prints, rows in cohort.map(_drawn, (call, seed, shown)):
+        sheet = RatersSheet(total.sheet.keys + sheet.keys, sheet.header, total.sheet.rows + sheet.rows)
+        total = _Drawn(sheet, np.append(total.prints, prints), total.cohort_rows + rows).first(size, seed, 0)
+    if not total.cohort_rows:
+        raise nothing_left(cohort.call, 0, 0, (), cohort.place)
+    if size is not None and not 0 < size <= total.cohort_rows:
+        message = f"`audit random` needs the size of the sample, at most the {total.cohort_rows:,} rows of the cohort"
+        raise refusal(Code.VALUE, message, "Write `audit random N`.", place=cohort.place)
+    return total.first(None, seed, 1).sheet
+
+
+def _drawn(shared: tuple[Measure, int, Sequence[str]], frame: Frame) -> _Drawn:
+    call, seed, shown = shared
+    selection = select_any(frame, [Need("audit", call.probability)] if call.probability else [])
     prints = fingerprints(f"{call.name}\n{key}" for key in frame.base.row_names(selection.rows))
     luck = lots(prints, seed, 0)
-    if call.probability:
+    if call.probability and len(luck):
         drawn = np.flatnonzero((luck >> np.uint64(11)) / 2**53 < declared_probabilities(call, selection))
-    elif call.sample_size and call.sample_size <= len(luck):
-        drawn = np.argsort(luck)[: call.sample_size]
     else:
-        message = f"`audit random` needs the size of the sample, at most the {len(luck):,} rows of the cohort"
-        raise refusal(Code.VALUE, message, "Write `audit random N`.", place=place)
-    return selection.rows[drawn[np.argsort(lots(prints[drawn], seed, 1))]]
+        drawn = np.argsort(luck)[: call.sample_size or 0]
+    return _Drawn(_raters_sheet(call, frame, selection.rows[drawn], shown), prints[drawn], len(luck))
 
 
-def labelled(call: Measure, frame: Frame) -> Indices:
-    """The cohort's rows that have a human label."""
-    rows = select(frame, []).rows
-    return rows[np.logical_or.reduce([~frame.value(rater).absent[rows] for rater in call.raters])]
+def labelled(call: Measure, cohort: Cohort) -> list[str]:
+    """The keys of the cohort's rows that have a human label."""
+    needed = [*call.raters, *map(Column, cohort.base.call.key)]
+    return [key for keys in cohort.map(_labelled, call, needed) for key in keys]
 
 
-def raters_sheet(call: Measure, frame: Frame, rows: Indices, shown: Sequence[str]) -> RatersSheet:
+def _labelled(call: Measure, frame: Frame) -> list[str]:
+    rows = select_any(frame, []).rows
+    return frame.base.row_names(rows[np.logical_or.reduce([~frame.value(rater).absent[rows] for rater in call.raters])])
+
+
+def _raters_sheet(call: Measure, frame: Frame, rows: Indices, shown: Sequence[str]) -> RatersSheet:
     """The keys, the columns to show, a mark that the row was drawn, and an empty column for each human label."""
     table = frame.base
     labels = [name for name in frame.ancestors(*call.raters) if name not in frame.lets]

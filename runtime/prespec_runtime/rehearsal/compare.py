@@ -12,10 +12,11 @@ from prespec_compiler.diagnostics import Code, PrespecError
 from prespec_compiler.plan import Claim, Compare, Linear, Noise, Restriction, Share
 from prespec_compiler.terms import Apply, Column, Constant, Term, number, show
 from prespec_runtime.arrays import Floats
-from prespec_runtime.compare.analysis import analyse, needs
+from prespec_runtime.compare.analysis import compare, needs
 from prespec_runtime.compare.correlation import read_correlation
 from prespec_runtime.compare.inputs import models_of
-from prespec_runtime.job import Context, Job, Part
+from prespec_runtime.context import Context
+from prespec_runtime.job import Job, Part
 from prespec_runtime.planning import equicorrelated
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Draw, Truth
@@ -88,7 +89,7 @@ class CompareWorld:
             design.require_known(f"restrict {restriction.name}", *_terms(restriction))
         job = Job(design.selection, [Part(None, slice(None), 0.0)], 0, Context(folder, {}))
         try:
-            analyse(replace(self.call, box=(truth, truth), bias=None), job)
+            compare(replace(self.call, box=(truth, truth), bias=None), job)
         except PrespecError as error:
             if (found := error.diagnostics[0]).code != Code.CONFLICT:
                 raise

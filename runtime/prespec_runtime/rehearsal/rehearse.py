@@ -2,7 +2,7 @@
 
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
 from prespec_compiler.plan import Plan
-from prespec_runtime.job import Context
+from prespec_runtime.context import Context
 from prespec_runtime.planning import blind_frames, pilot_files
 from prespec_runtime.rehearsal.recipe import Recipe
 from prespec_runtime.rehearsal.record import Rehearsal

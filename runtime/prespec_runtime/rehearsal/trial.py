@@ -10,12 +10,13 @@ import numpy as np
 from prespec_compiler.diagnostics import Diagnostic, PrespecError
 from prespec_compiler.plan import Claim, Plan
 from prespec_runtime.claims import decide
+from prespec_runtime.context import Context
 from prespec_runtime.executor import analyse
-from prespec_runtime.job import Context
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Truth, World
 from prespec_runtime.results import ClaimResult, Verdict
+from prespec_runtime.tables.cohort import Cohort
 
 
 class Score(NamedTuple):
@@ -50,7 +51,8 @@ class Trial:
         true = {claim.name: _holds(claim, truths[claim.group]) for claim in call.claims if claim.group in truths}
         claims: dict[str, ClaimResult] = {}
         try:
-            whole = analyse(call, self.plan, self.design.filled(columns), Context(self.folder, {}), claims)
+            context = Context(self.folder, {})
+            whole = analyse(call, self.plan, Cohort.of(self.design.filled(columns), context), context, claims)
         except PrespecError as error:
             return Run({}, {}, true, error.diagnostics)
         scores = {

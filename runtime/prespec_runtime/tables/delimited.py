@@ -69,19 +69,26 @@ class DelimitedSheet(Sheet):
 
 
 def delimited_sheet(
-    source: Text, wanted: Sequence[ColumnSpec], kind: str, separators: Iterable[str] = SEPARATORS
+    source: Text,
+    wanted: Sequence[ColumnSpec],
+    kind: str,
+    separators: Iterable[str] = SEPARATORS,
+    *,
+    lines_before: int = 0,
 ) -> DelimitedSheet:
-    header = _find_header(next(source.blocks(), b"")[:_HEADER_BYTES], wanted, source.name, separators)
+    """If the source is a piece of a file, `lines_before` were left out between the header and its first line."""
+    header = _find_header(source, wanted, separators)
+    numbered = header._replace(line=header.line + lines_before)
     body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
     rows, last = 0, b""
     for last in body():
         if (count := _regular_rows(last, header)) is None:
-            last, lines = _regularised(body(), header, source.name)
+            last, lines = _regularised(body(), numbered, source.name)
             body = [last].copy
             break
         rows += count
     else:
-        lines = np.arange(rows) + header.line + 1
+        lines = np.arange(rows) + numbered.line + 1
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
     sheet = DelimitedSheet(source, header.cells, lines, "line", reading, mark, header.separator, body)
@@ -104,8 +111,12 @@ def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterat
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _find_header(head: bytes, wanted: Sequence[ColumnSpec], file: str, separators: Iterable[str]) -> _Header:
-    candidates = []
+def header_line(source: Text, wanted: Sequence[ColumnSpec]) -> int:
+    return _find_header(source, wanted, SEPARATORS).line
+
+
+def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterable[str]) -> _Header:
+    head, file, candidates = next(source.blocks(), b"")[:_HEADER_BYTES], source.name, []
     for separator in separators:
         for line, raw in islice(_records([head], separator, strict=False), _HEADER_ROWS):
             if any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):

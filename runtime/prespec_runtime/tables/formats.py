@@ -13,39 +13,51 @@ from prespec_runtime.tables.textfile import DataFile
 from prespec_runtime.tables.typed import Held, held_sheet, parquet_sheet
 from prespec_runtime.tables.workbook import workbook_sheet
 
+PARQUET, _WORKBOOKS, _JSON_LINES = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".jsonl", ".ndjson")
 _UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".rdata", ".feather", ".zip")
 
 
 def read_sheet(
-    source: Path | Held,
+    source: Path | DataFile | Held,
     wanted: Sequence[ColumnSpec],
     *,
     encoding: str = "utf-8",
     sheet: str | None = None,
     decimal: str | None = None,
     declared: Sequence[ColumnSpec] = (),
+    rows: tuple[int, int] | None = None,
 ) -> Sheet:
-    """The `wanted` columns must be there; the other `declared` ones may be. Stored numbers are spelt with `decimal`."""
+    """The `wanted` columns must be there; the other `declared` ones may be. Stored numbers are spelt with `decimal`.
+
+    Of Parquet, only these `rows` are read.
+    """
     mark = decimal or "."
     if isinstance(source, Held):
         found = held_sheet(source, mark)
     else:
-        suffix = Path(source.name.lower().removesuffix(".gz")).suffix
-        if suffix in _UNREAD:
-            remedy = "Save it as CSV, .xlsx, Parquet, Stata or JSON Lines."
-            raise refusal(Code.FILE, f"prespec does not read {suffix} files", remedy, place=str(source))
-        file = DataFile(source, encoding)
-        match suffix:
-            case ".xlsx" | ".xlsm":
+        file = source if isinstance(source, DataFile) else DataFile(source, encoding).hashing()
+        match suffix := _suffix(file.path):
+            case _ if suffix in _UNREAD:
+                remedy = "Save it as CSV, .xlsx, Parquet, Stata or JSON Lines."
+                raise refusal(Code.FILE, f"prespec does not read {suffix} files", remedy, place=str(file.path))
+            case _ if suffix in _WORKBOOKS:
                 return workbook_sheet(file, wanted, sheet, mark)
-            case ".parquet" | ".pq":
-                found = parquet_sheet(file, mark)
+            case _ if suffix in PARQUET:
+                found = parquet_sheet(file, mark, rows)
             case ".dta":
                 found = stata_sheet(file, [*declared, *wanted], mark)
-            case ".jsonl" | ".ndjson":
+            case _ if suffix in _JSON_LINES:
                 found = json_lines_sheet(file, mark)
             case _:
-                return delimited_sheet(file, wanted, f"{encoding.upper()} text")
+                return delimited_sheet(file, wanted, f"{file.encoding.upper()} text")
     if len(found.lines) and (absent := absent_from(found.header, wanted)):
         raise no_such_columns(absent, found.header, found.file, found.file)
     return found
+
+
+def is_plain_text(path: Path) -> bool:
+    return path.suffix.lower() not in (*_UNREAD, *_WORKBOOKS, *PARQUET, *_JSON_LINES, ".dta", ".gz")
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

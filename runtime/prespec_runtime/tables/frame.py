@@ -13,7 +13,6 @@ from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_tex
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.checker.integers import Ints
-from prespec_runtime.results import CohortSummary, Unmatched
 from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, as_rationals, to_floats
 from prespec_runtime.tables.table import Table, gather, spelt
 
@@ -29,7 +28,7 @@ class Frame(Evaluator):
         self.homes: dict[str, tuple[Table, Indices | None]] = dict.fromkeys(self.base.values, (self.base, None))
         """Each stored column's table and, if that is joined, the row of it for each of ours, or -1."""
         self.groups = dict(self.base.groups)
-        self.unmatched: list[Unmatched] = []
+        self.lookups: dict[str, tuple[Table, Indices]] = {}
         self._exact: dict[str, exact.Scaled | Array] = {}
         self._blanks: dict[str, Array | None] = {}
         self._added: dict[str, Floats] = {}
@@ -49,15 +48,20 @@ class Frame(Evaluator):
         theirs = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)}).with_row_index("row")
         found = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
         rows = found.cast(pl.Int64).fill_null(-1).to_numpy()
-        spare = np.flatnonzero(np.bincount(rows + 1, minlength=table.height + 1)[1:] == 0)
-        if len(spare):
-            self.unmatched.append(Unmatched(table.call.name, len(spare), table.row_names(spare[:MOST_NAMES])))
+        self.lookups[table.call.name] = table, rows
         for name in sorted(table.values.keys() - set(key)):
             if name in self.homes:
                 message = f"two tables in the cohort `{self.call.name}` have a column `{name}`"
                 raise refusal(Code.HEADER, message, "Narrow the pattern that matches it.", place=table.sheet.file)
             self.homes[name] = table, rows
         self.groups |= table.groups
+
+    def looked_up(self, name: str) -> Mask:
+        """Which rows of a joined table some row of ours looks up."""
+        table, rows = self.lookups[name]
+        found = np.zeros(table.height + 1, bool)
+        found[rows] = True
+        return found[:-1]
 
     def with_numbers(self, columns: Mapping[str, Floats]) -> "Frame":
         """A copy with more columns, whose names are new. NaN is a blank."""
@@ -169,13 +173,9 @@ class Frame(Evaluator):
             dict.fromkeys(one for members, term in groups for one in (map(Column, members) if members else [term]))
         )
 
-    def summary(self) -> CohortSummary:
-        call, removed = self.call, int((~self.passes_filters).sum())
-        return CohortSummary(call.table, call.joins, call.statements, self.height, removed, tuple(self.unmatched))
-
-    def absent_levels(self, *terms: Term) -> list[str]:
-        """Warnings about text that is compared with a column in which it never occurs."""
-        warnings = []
+    def absent_levels(self, *terms: Term) -> dict[tuple[str, str], str]:
+        """A warning for each column and text, where the text is compared with the column but never occurs in it."""
+        warnings = {}
         for term in (*terms, *(self.lets[name] for name in self.ancestors(*terms) if name in self.lets)):
             for part in subterms(term):
                 if isinstance(part, Apply) and part.op in ("==", "!=", "among"):
@@ -186,8 +186,8 @@ class Frame(Evaluator):
                     )
                     for text in (text for text in texts if text not in levels):
                         hint = did_you_mean(text, sorted(levels)[:1000], '"')
-                        warnings.append(f"No row has {columns[0]} == {show_text(text)}. {hint}".strip())
-        return list(dict.fromkeys(warnings))
+                        warnings[columns[0], text] = f"No row has {columns[0]} == {show_text(text)}. {hint}".strip()
+        return warnings
 
     # Errors that name the row.
 

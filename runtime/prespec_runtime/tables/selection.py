@@ -1,17 +1,18 @@
 """The rows that one analysis uses: those that pass the filters and have every value that it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from prespec_compiler.diagnostics import Code, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, refusal
+from prespec_compiler.plan import BuildCohort
 from prespec_compiler.terms import Term, show
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
-from prespec_runtime.results import Dropped
 from prespec_runtime.tables.evaluation import FIRST_FAULT
-from prespec_runtime.tables.frame import MOST_NAMES, Frame
+from prespec_runtime.tables.frame import Frame
 
 LARGEST, SMALLEST = 1e50, 1e-50
 """The range in which fourth powers and their sums stay well inside floating point."""
@@ -54,13 +55,19 @@ class Selection:
     weights: Floats
     """Scaled to sum to 1."""
     dropped: Indices
+    mass: Fraction
+    """What the weights summed to."""
+
+    def among(self, values: Array) -> Array:
+        """Of a value for each of the frame's rows, those of the selected ones."""
+        return values[self.rows] if len(self.rows) < self.frame.height else values
 
     def numbers(self, term: Term, where: Mask | None = None) -> Floats:
         """The term on the selected rows, and 0 outside `where`."""
-        values: Floats = self.frame.value(term).data[self.rows if len(self.rows) < self.frame.height else slice(None)]
+        values: Floats = self.among(self.frame.value(term).data)
         if where is not None:
             values = np.where(where, values, 0.0)
-        if (size := max(values.max(), -values.min())) > LARGEST or 0 < size < SMALLEST:
+        if (size := max(values.max(initial=0), -values.min(initial=0))) > LARGEST or 0 < size < SMALLEST:
             message = f"`{show(term)}` is too {'large' if size > 1 else 'small'} to analyse"
             self.require(
                 np.abs(values) < size, [term], message, f"Use units in which it is between {SMALLEST} and {LARGEST}."
@@ -74,18 +81,35 @@ class Selection:
     def require(self, holds: Mask, terms: list[Term], message: str, remedy: str) -> None:
         self.frame.require(holds, self.rows, terms, message, remedy)
 
-    def describe_dropped(self, dropped: Indices, kept: Indices) -> Dropped | None:
-        if not len(dropped):
-            return None
-        weights = self.frame.value(self.frame.call.weights)
-        unknown = (weights.absent | (weights.data < 0))[dropped]
-        scale = weights.data[np.concatenate([kept, dropped])].max()
-        lost = (weights.data[dropped[~unknown]] / scale).sum()
-        share = lost / (lost + (weights.data[kept] / scale).sum())
-        return Dropped(self.frame.base.row_names(dropped[:MOST_NAMES]), float(share), int(unknown.sum()))
-
 
 def select(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> Selection:
+    selection = select_any(frame, needs, exact=exact)
+    if not selection.mass:
+        hints = frame.absent_levels(*frame.call.filters).values()
+        raise nothing_left(frame.call, len(selection.rows), len(selection.dropped), hints, frame.base.sheet.file)
+    return selection
+
+
+def nothing_left(call: BuildCohort, rows: int, dropped: int, hints: Iterable[str], place: str) -> PrespecError:
+    if rows:
+        message, remedy = f"every weight `{show(call.weights)}` is zero", "Give at least one row a positive weight."
+        return refusal(Code.VALUE, message, remedy, place=place)
+    cause = "every row has a blank that is needed" if dropped else "no row passes its filters"
+    remedy = " ".join(hints) or "Check the `where` lines, the keys and the data."
+    return refusal(Code.NO_ROWS, f"the cohort `{call.name}` is empty: {cause}", remedy, place=place)
+
+
+def mass_of(weights: Floats) -> Fraction:
+    """The sum of weights that are not negative, however large they are."""
+    return (
+        Fraction(top) * Fraction(float((weights / top).sum()))
+        if (top := float(weights.max(initial=0)))
+        else Fraction(0)
+    )
+
+
+def select_any(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> Selection:
+    """A piece of a cohort may have no row left, or none with a weight."""
     call = frame.call
     needs = [*(Need("where", condition) for condition in call.filters), Need("weights", call.weights), *needs]
     states = []
@@ -100,17 +124,14 @@ def select(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> Selec
         frame.require_present(state * ~blank, np.arange(frame.height), role)
     rows = np.flatnonzero(frame.passes_filters & ~blank)
     if not len(rows):
-        cause = "every row has a blank that is needed" if blank.any() else "no row passes its filters"
-        remedy = " ".join(frame.absent_levels(*call.filters)) or "Check the `where` lines, the keys and the data."
-        raise refusal(Code.NO_ROWS, f"the cohort `{call.name}` is empty: {cause}", remedy, place=frame.base.sheet.file)
+        return Selection(frame, rows, np.zeros(0), np.flatnonzero(blank), Fraction(0))
     weights = frame.value(call.weights).data[rows]
     signs = frame.scaled(call.weights, rows).integers.array if exact else weights
     frame.require(
         signs >= 0, rows, [call.weights], f"the weight `{show(call.weights)}` is negative", "Use weights of 0 or more."
     )
     weights = np.maximum(weights, 0) * (signs > 0)
-    if not weights.any():
-        message, remedy = f"every weight `{show(call.weights)}` is zero", "Give at least one row a positive weight."
-        raise refusal(Code.VALUE, message, remedy, place=frame.base.sheet.file)
-    weights /= weights.max()
-    return Selection(frame, rows, weights / weights.sum(), np.flatnonzero(blank))
+    if mass := mass_of(weights):
+        weights /= weights.max()
+        weights /= weights.sum()
+    return Selection(frame, rows, weights, np.flatnonzero(blank), mass)

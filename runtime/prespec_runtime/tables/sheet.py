@@ -57,6 +57,9 @@ class Sheet(ABC):
             raise refusal(Code.HEADER, message, "Give each column its own name.", place=self.file)
         return found[0] if found else None
 
+    def record_names(self, records: Indices) -> list[str]:
+        return [f"{self.unit} {line}" for line in self.lines[records]]
+
     def place(self, record: int, column: str) -> str:
         return f"{self.file}, {self.unit} {self.lines[record]}, column `{column}`"
 

@@ -1,14 +1,18 @@
 """All the tables of a plan, either whole or as far as they exist before the outcomes do."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
-from prespec_compiler.plan import Plan, ReadTable
-from prespec_runtime.tables.frame import Frame
+from prespec_compiler.plan import ColumnSpec, Plan, ReadTable
+from prespec_runtime.context import Context
+from prespec_runtime.tables.partitioned import Partitioned
+from prespec_runtime.tables.partitions import is_partitioned, partitions
 from prespec_runtime.tables.table import Table, read_table
 from prespec_runtime.tables.typed import Held
+
+AnyTable = Table | Partitioned
 
 
 def used_tables(plan: Plan) -> list[ReadTable]:
@@ -16,28 +20,39 @@ def used_tables(plan: Plan) -> list[ReadTable]:
     return [call for call in plan.tables if call.name in used]
 
 
-def read_tables(plan: Plan, folder: Path, files: Mapping[str, Path | Held], *, early: bool = False) -> dict[str, Table]:
+def read_tables(plan: Plan, context: Context, *, early: bool = False) -> dict[str, AnyTable]:
     tables = {}
     faults: list[Diagnostic] = []
     for call in used_tables(plan):
-        path = files.get(call.name, folder / call.path)
         try:
-            if table := read_early(call, path) if early else read_table(call, path):
+            if table := read_early(call, context) if early else open_table(call, context):
                 tables[call.name] = table
         except PrespecError as error:
             faults += error.diagnostics
     if faults:
         raise PrespecError(*faults)
-    _require_one_status(list(tables.values()))
+    _require_one_status(list(tables.values()), context)
     return tables
 
 
-def read_early(call: ReadTable, path: Path | Held) -> Table | None:
+def open_table(call: ReadTable, context: Context, *, early: bool = False) -> AnyTable:
+    """One file is read at once. Of a folder or a pattern, the pieces are read when they are needed."""
+    if isinstance(source := context.source(call), Path) and is_partitioned(source):
+        return Partitioned(call, source, context.workers, context.progress, early=early)
+    return read_table(call, source, early=early)
+
+
+def in_memory(table: AnyTable) -> Table:
+    return table.gathered if isinstance(table, Partitioned) else table
+
+
+def read_early(call: ReadTable, context: Context) -> AnyTable | None:
     """A file with nothing frozen may be absent or have no rows, and a column that is not frozen may be absent."""
-    if not call.has_frozen and _is_empty(path):
+    if not call.has_frozen and _is_empty(context.source(call)):
         return None
     try:
-        return read_table(call, path, early=True)
+        table = open_table(call, context, early=True)
+        return table if table.height else None
     except PrespecError as error:
         if call.has_frozen or error.diagnostics[0].code != Code.NO_ROWS:
             raise
@@ -47,6 +62,8 @@ def read_early(call: ReadTable, path: Path | Held) -> Table | None:
 def _is_empty(path: Path | Held) -> bool:
     if isinstance(path, Held):
         return path.frame.is_empty()
+    if is_partitioned(path):
+        return not partitions(path)
     try:
         small = path.stat().st_size < 1024 and path.is_file()
         return small and not path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
@@ -54,26 +71,30 @@ def _is_empty(path: Path | Held) -> bool:
         return isinstance(error, FileNotFoundError)
 
 
-def early_frames(plan: Plan, tables: Mapping[str, Table]) -> dict[str, Frame]:
-    """The cohorts whose first table exists. What is absent is blank."""
-    calls = {call.name: call for call in plan.tables}
-    frames = {}
-    for cohort in (cohort for cohort in plan.cohorts if cohort.table in tables):
-        declared = [spec for name in (cohort.table, *cohort.joins) for spec in calls[name].columns]
-        frames[cohort.name] = Frame(cohort, tables, declared)
-    return frames
-
-
-def _require_one_status(tables: list[Table]) -> None:
+def _require_one_status(tables: list[AnyTable], context: Context) -> None:
     """Two blocks may read one file, but an outcome in one cannot be frozen in the other."""
-    seen: dict[tuple[str, int], tuple[str, bool]] = {}
-    for table in (table for table in tables if not table.call.spread):
-        for name, source in table.sources.items():
-            if name not in table.call.key:
-                place = table.sheet.identity, source.position
-                other, frozen = seen.setdefault(place, (table.call.name, source.spec.frozen))
-                if frozen != source.spec.frozen:
-                    message = (
-                        f"the column `{name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
-                    )
-                    raise refusal(Code.LEAK, message, "Declare it in one of them.", place=table.sheet.file)
+    seen: dict[tuple[object, object], tuple[str, bool]] = {}
+    for table in (table for table in tables if not table.call.spread and len(tables) > 1):
+        for place, file, spec in _columns(table, context):
+            other, frozen = seen.setdefault(place, (table.call.name, spec.frozen))
+            if frozen != spec.frozen:
+                message = (
+                    f"the column `{spec.name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
+                )
+                raise refusal(Code.LEAK, message, "Declare it in one of them.", place=file)
+
+
+def _columns(table: AnyTable, context: Context) -> Iterator[tuple[tuple[object, object], str, ColumnSpec]]:
+    """Each column but the keys, known by its file's path and, where a file is read whole, by its content too."""
+    piece = table.first_piece if isinstance(table, Partitioned) else table
+    if isinstance(table, Partitioned):
+        paths = [file.path.resolve() for file in table.files]
+    else:
+        source = context.source(table.call)
+        paths = [source.resolve()] if isinstance(source, Path) and table.sheet.identity == table.sha256 else []
+    for name, column in piece.sources.items():
+        if name not in table.call.key:
+            heading = piece.sheet.header[column.position]
+            places: list[tuple[object, object]] = [(path, heading) for path in paths]
+            places += [(piece.sheet.identity, column.position)] if piece is table else []
+            yield from ((place, piece.sheet.file, column.spec) for place in places)

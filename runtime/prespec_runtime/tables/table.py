@@ -42,6 +42,22 @@ class Table:
     groups: dict[str, list[str]]
     notation: cells.Notation
     values: dict[str, pl.Series] = field(default_factory=dict)
+    is_piece: bool = False
+    """If so, the rows are in the file's order."""
+
+    @property
+    def specs(self) -> dict[str, ColumnSpec]:
+        return {name: source.spec for name, source in self.sources.items()}
+
+    @property
+    def sha256(self) -> str:
+        return self.sheet.source.sha256
+
+    def filled(self, name: str) -> int:
+        return self.values[name].count()
+
+    def column_digest(self, name: str) -> str:
+        return hashlib.sha256(canonical(self.values[name])).hexdigest()
 
     @property
     def height(self) -> int:
@@ -59,7 +75,7 @@ class Table:
     def row_names(self, rows: Indices) -> list[str]:
         """Each row's key or, without one, its line."""
         if not self.call.key:
-            return [f"{self.sheet.unit} {line}" for line in self.sheet.lines[rows]]
+            return [f"{self.sheet.file}, " * self.is_piece + name for name in self.sheet.record_names(rows)]
         parts = [spelt(self.values[name].gather(rows), self.sources[name].spec.type) for name in self.call.key]
         return [", ".join(key) for key in zip(*parts, strict=True)]
 
@@ -95,15 +111,18 @@ class Table:
             digest.update(canonical(values))
         return digest.hexdigest()
 
-    def describe(self) -> InputFile:
-        call, sheet = self.call, self.sheet
-        reading = f"{sheet.reading}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
+    @property
+    def reading(self) -> str:
+        call = self.call
+        reading = f"{self.sheet.reading}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
         if call.dates:
             reading += f", dates with the {call.dates}"
-        if call.spread:
-            reading += f", with {call.spread.value} spread by {call.spread.by}"
+        return reading + (f", with {call.spread.value} spread by {call.spread.by}" if call.spread else "")
+
+    def describe(self) -> InputFile:
+        call, sheet = self.call, self.sheet
         return InputFile(
-            call.name, sheet.file, sheet.source.sha256, self.digest(), len(sheet.lines), reading, call.statements
+            call.name, sheet.file, self.sha256, self.digest(), len(sheet.lines), self.reading, call.statements
         )
 
 
@@ -132,20 +151,41 @@ def spelt(values: pl.Series, kind: str) -> list[str]:
 
 def read_table(call: ReadTable, path: Path | Held, *, early: bool = False) -> Table:
     """If `early`, the columns that are not frozen need not be there yet."""
+    wanted = wanted_columns(call, early)
+    sheet = read_sheet(
+        path, wanted, encoding=call.encoding, sheet=call.sheet, decimal=call.decimal, declared=call.columns
+    )
+    return whole_table(call, sheet, early)
+
+
+def wanted_columns(call: ReadTable, early: bool) -> list[ColumnSpec]:
     wanted = [spec for spec in call.columns if spec.frozen or not early] or list(call.columns)
     if call.spread:
         wanted = [spec for spec in wanted if spec.name in call.key]
         wanted += [ColumnSpec(name, "category", False) for name in (call.spread.value, call.spread.by)]
-    sheet = read_sheet(
-        path, wanted, encoding=call.encoding, sheet=call.sheet, decimal=call.decimal, declared=call.columns
-    )
+    return wanted
+
+
+def whole_table(call: ReadTable, sheet: Sheet, early: bool) -> Table:
     if not len(sheet.lines):
-        raise refusal(Code.NO_ROWS, f"`{sheet.file}` has no rows", "Add the rows.", place=sheet.file)
+        raise no_rows(sheet.file)
     sources, groups = _spread(call, sheet, early) if call.spread else _find(call, sheet, {}, early)
     table = convert(call, sheet, sources, groups)
     if call.key:
         _sort_by_key(table)
     return table
+
+
+def piece_table(call: ReadTable, sheet: Sheet, early: bool) -> Table:
+    """Whether its keys are unique is for the whole table to check."""
+    table = convert(call, sheet, *_find(call, sheet, {}, early))
+    table.is_piece = True
+    _require_keys(table)
+    return table
+
+
+def no_rows(file: str) -> PrespecError:
+    return refusal(Code.NO_ROWS, f"`{file}` has no rows", "Add the rows.", place=file)
 
 
 def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: dict[str, list[str]]) -> Table:
@@ -256,10 +296,8 @@ def _require_constant(source: Source, sheet: Sheet, records: Indices, firsts: In
     column.refuse_where(column.text != text.gather(firsts), problem, remedy)
 
 
-def _sort_by_key(table: Table) -> None:
-    """In key order, no result depends on the order of the file's rows."""
-    key = table.call.key
-    for name in key:
+def _require_keys(table: Table) -> None:
+    for name in table.call.key:
         values = table.values[name]
         if values.null_count():
             place = table.place(name, int(values.is_null().arg_true()[0]))
@@ -268,6 +306,12 @@ def _sort_by_key(table: Table) -> None:
             remedy = "Do not declare its type: a key is then read as text."
             place = table.place(name, int(huge.arg_true()[0]))
             raise refusal(Code.KEY, f"the key `{name}` has too many digits for a number", remedy, place=place)
+
+
+def _sort_by_key(table: Table) -> None:
+    """In key order, no result depends on the order of the file's rows."""
+    _require_keys(table)
+    key = table.call.key
     keys = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)})
     order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy().astype(np.intp)
     for name, source in table.sources.items():

@@ -5,9 +5,10 @@ import hashlib
 import io
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from prespec_compiler.diagnostics import Code, refusal
 
@@ -17,18 +18,28 @@ _BLOCK = 2**22
 
 
 class DataFile:
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.path, self.name, self.encoding = path, path.name, encoding
+    def __init__(self, path: Path, encoding: str, *, name: str = "", stamp: tuple[int, int] | None = None) -> None:
+        self.path, self.name, self.encoding = path, name or path.name, encoding
         self._unpacked = 0
-        self._stamp: tuple[int, int] | None = None
-        # Hashing needs no interpreter lock, so it goes on beside the parsing.
+        self._stamp = stamp
+        self._digest: Future[str] | None = None
+
+    def hashing(self) -> Self:
+        """Hashing needs no interpreter lock, so it can go on beside the parsing."""
         pool = ThreadPoolExecutor(1)
         self._digest = pool.submit(self._hash)
         pool.shutdown(wait=False)
+        return self
 
     @property
     def sha256(self) -> str:
-        return self._digest.result()
+        return self._digest.result() if self._digest else self._hash()
+
+    @property
+    def stamp(self) -> tuple[int, int]:
+        with self.opened("bytes"):
+            assert self._stamp
+            return self._stamp
 
     def blocks(self, skipped: int = 0) -> Iterator[bytes]:
         """The lines after the first `skipped`, each ended by a line feed. Empty lines at the end are left out."""
@@ -88,13 +99,11 @@ class DataFile:
                 raise refusal(Code.FILE, message, remedy, place=str(self.path), reason=str(error)[:200]) from None
             remedy = "Check the path, which is relative to the spec, or give the file with `--data NAME=PATH`."
             cause = getattr(error, "strerror", error)
-            raise refusal(Code.FILE, f"cannot read `{self.path.name}`: {cause}", remedy, place=str(self.path)) from None
+            raise refusal(Code.FILE, f"cannot read `{self.name}`: {cause}", remedy, place=str(self.path)) from None
 
     def _require_unchanged(self) -> None:
         status = self.path.stat()
         self._stamp = self._stamp or (status.st_size, status.st_mtime_ns)
         if self._stamp != (status.st_size, status.st_mtime_ns):
             remedy = "Run again when nothing is writing to it."
-            raise refusal(
-                Code.FILE, f"`{self.path.name}` changed while it was being read", remedy, place=str(self.path)
-            )
+            raise refusal(Code.FILE, f"`{self.name}` changed while it was being read", remedy, place=str(self.path))

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from prespec_runtime.tables.textfile import DataFile
 Load = Callable[[list[str]], Sequence[pl.Series]]
 _TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
 _FARTHEST_DAY = 10**7
+_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +68,24 @@ def held_sheet(held: Held, mark: str) -> Sheet:
     return typed_sheet(held, frame.columns, frame.height, lambda names: [frame[n] for n in names], "A data frame", mark)
 
 
-def parquet_sheet(source: DataFile, mark: str) -> Sheet:
-    faults = pl.exceptions.PolarsError, pl.exceptions.PanicException
-
-    def load(names: list[str]) -> list[pl.Series]:
-        with source.opened("Parquet", *faults):
-            return _scan(source).select(pl.nth([columns.index(name) for name in names])).collect().get_columns()
-
-    with source.opened("Parquet", *faults):
+def parquet_layout(source: DataFile) -> tuple[list[str], int]:
+    """Its columns, and the number of its rows."""
+    with source.opened("Parquet", *_FAULTS):
         columns, rows = _scan(source).collect_schema().names(), _scan(source).select(pl.len()).collect().item()
         source.require_unpacked_size(rows)
-    return typed_sheet(source, columns, rows, load, "Parquet", mark)
+    return columns, rows
+
+
+def parquet_sheet(source: DataFile, mark: str, rows: tuple[int, int] | None = None) -> Sheet:
+    columns, height = parquet_layout(source)
+    start, stop = rows or (0, height)
+
+    def load(names: list[str]) -> list[pl.Series]:
+        with source.opened("Parquet", *_FAULTS):
+            chosen = _scan(source).select(pl.nth([columns.index(name) for name in names]))
+            return chosen.slice(start, stop - start).collect().get_columns()
+
+    return replace(typed_sheet(source, columns, 0, load, "Parquet", mark), lines=np.arange(start + 1, stop + 1))
 
 
 def _scan(source: DataFile) -> pl.LazyFrame:

@@ -1,0 +1,259 @@
+"""The finding for one subgroup, or for the whole cohort: its estimate, its drift, and its warnings."""
+
+import datetime
+import math
+from fractions import Fraction
+from typing import Literal, cast
+
+import numpy as np
+import polars as pl
+
+from prespec_compiler.diagnostics import PrespecError, counted
+from prespec_compiler.plan import Measure
+from prespec_compiler.terms import LABEL, Column
+from prespec_runtime.distributions import normal_above
+from prespec_runtime.estimability import not_estimable, sweep
+from prespec_runtime.job import Part, in_part
+from prespec_runtime.lots import fingerprints, lots
+from prespec_runtime.measure import alarm, drift, estimator, refresh
+from prespec_runtime.measure.ageing import ageing
+from prespec_runtime.measure.allowance import allowance
+from prespec_runtime.measure.asking import Asking, attempted, together
+from prespec_runtime.measure.corpus import Corpus
+from prespec_runtime.measure.equation import MACHINE_ONLY, Equation, Shares, Unsolvable
+from prespec_runtime.measure.questions import OutcomeRanges
+from prespec_runtime.measure.surveys import Surveys
+from prespec_runtime.measure.unlabelled import greatest_slope
+from prespec_runtime.results import Agreement, DriftBound, Interval, Leakage, MeasureFinding, Monitor
+from prespec_runtime.tables.frame import Frame
+from prespec_runtime.tables.table import EPOCH
+
+_FEW_LABELS, _FEW_VALUES = 10, 8
+
+
+class Measurement:
+    def __init__(self, call: Measure, frame: Frame, surveys: Surveys, part: Part, seed: int) -> None:
+        self.call, self.frame, self.surveys, self.part, self.alpha, self.seed = (
+            call,
+            frame,
+            surveys,
+            part,
+            part.alpha,
+            seed,
+        )
+        self.subject = surveys.subject(part.level)
+        self.audit, self.corpus, self.size = (
+            self.subject.audit,
+            self.subject.audit.rows,
+            float(Fraction(call.drift.size)),
+        )
+        self.found = MeasureFinding(
+            grade="asymptotic", half_width=0, estimand="", lower=0, upper=0, labels=len(self.corpus.audited)
+        )
+
+    def finding(self) -> Asking[None]:
+        with in_part(self.call, self.part):
+            if self.call.drift.kind == "unrestricted":
+                yield from attempted(self._estimate(), PrespecError)
+                yield from self._identify()
+            else:
+                self._allow_for_drift((yield from self._estimate()))
+        call, found = self.call, self.found
+        found.half_width = (found.upper - found.lower) / 2
+        if call.cutoff:
+            self._look_for_leakage(call.cutoff[0])
+        if call.monitor:
+            self._monitor(*call.monitor)
+
+    def _estimate(self) -> Asking[estimator.Measured]:
+        corpus, found = self.corpus, self.found
+        if estimator.degrees_of_freedom(corpus) < 1:
+            message = f"too few labels: {len(corpus.audited):,}, for {counted(len(corpus.columns), 'coefficient')}"
+            raise not_estimable(
+                message + (", or too few audited clusters" * (corpus.cluster is not None)), "Audit more rows."
+            )
+        equation = Equation(self.audit)
+        others = (
+            estimator.simpler(equation, one, self.alpha) for one in (Shares.tuned(0), Shares.tuned(1), MACHINE_ONLY)
+        )
+        try:
+            measured, is_constant, *simpler = yield from together(
+                [estimator.measuring(equation, self.alpha), self._outcome_is_constant(), *others]
+            )
+        except Unsolvable as error:
+            raise self._unsolvable(error.cluster) from None
+        interval = measured.interval
+        found.estimate, found.se, found.df, found.tuning = interval.estimate, interval.se, measured.df, measured.tuning
+        found.lower, found.upper, found.at_audit = (
+            interval.lower,
+            interval.upper,
+            Interval(interval.lower, interval.upper),
+        )
+        (found.labels_only, found.untuned, found.machine_only), found.agreement = simpler, _agreement(corpus)
+        if found.labels_only and interval.se:
+            found.labels_worth = (
+                min(
+                    self.audit.size - found.labels,
+                    found.labels * max(0, (found.labels_only.se / interval.se) ** 2 - 1),
+                )
+                + 0.0
+            )
+        if corpus.is_binary and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS:
+            found.warnings.append(f"One class has only {counted(rare, 'human label')}, so the interval is fragile.")
+        if found.labels < refresh.FEWEST_LABELS:
+            found.warnings.append(
+                f"The interval was tested from {refresh.FEWEST_LABELS} labels up, and there are {found.labels}."
+            )
+        if is_constant:
+            found.warnings.append(
+                f"The outcome is constant within each {self.call.cluster}. This is the slope across rows, "
+                "which is much smaller than the slope on a cluster's mean label."
+            )
+        return cast(estimator.Measured, measured)
+
+    def _outcome_is_constant(self) -> Asking[bool]:
+        """Within each cluster."""
+        if self.corpus.cluster is None or self.call.outcome == LABEL:
+            return False
+        ((least, greatest),) = yield [OutcomeRanges()]
+        return bool((least == greatest).all())
+
+    def _unsolvable(self, cluster: int | None) -> PrespecError:
+        corpus, message = self.corpus, "the design matrix is not positive definite"
+        if cluster is not None:
+            if self.call.cluster:
+                value = self.surveys.clusters.gather(self.subject.layout.clusters[[cluster]])
+                name = self.frame.spell(Column(self.call.cluster), value)[0]
+            else:
+                name = self.subject.audited["name"][cluster]
+            reason = f"A coefficient rests on `{name}` alone, which cannot show its own error."
+            return not_estimable(
+                f"{message} without `{name}`", "Audit more rows of the rare kind, or drop a control.", reason
+            )
+        rows = corpus.audited_rows()
+        rows[1:] -= rows[1:].mean(axis=1, keepdims=True)
+        if not (independent := sweep(rows @ rows.T)[0][1:-1]).all():
+            reason = (
+                f"On the audited rows, `{corpus.names[independent.argmin()]}` is constant, or follows from the others."
+            )
+            return not_estimable(message, "Drop a control, or audit more rows.", reason)
+        reason = (
+            "The regressors separate the outcome's two values."
+            if corpus.logistic
+            else "The raters' noise outweighs the label's variance."
+        )
+        return not_estimable(message, "Drop a control, or audit more rows.", reason)
+
+    def _allow_for_drift(self, measured: estimator.Measured) -> None:
+        call, found = self.call, self.found
+        try:
+            allowed = allowance(call.drift, measured, self.subject.variables, self.seed)
+        except Unsolvable:
+            raise self._unsolvable(None) from None
+        if allowed is None:
+            return
+        found.drift, found.lower, found.upper = (
+            allowed.bound,
+            found.lower - allowed.errors[0],
+            found.upper + allowed.errors[1],
+        )
+        if call.drift.rate and allowed.by_epsilon:
+            self._plan(measured, allowed.by_epsilon, float(Fraction(call.drift.rate)), str(call.drift.period))
+        found.lower, found.upper = found.lower + found.drift.lower, found.upper + found.drift.upper
+        if math.isinf(found.upper):
+            found.warnings.append(
+                "There is no finite bound: so much drift could take away all the variation in a regressor."
+            )
+
+    def _plan(self, measured: estimator.Measured, bounds: drift.TotalVariation, rate: float, period: str) -> None:
+        call, found = self.call, self.found
+        target, noise = call.target and float(Fraction(call.target)), (found.upper - found.lower) / 2
+        columns = {"monitor": call.monitor and call.monitor[0], "cutoff": call.cutoff and call.cutoff[1]}
+        dated = [role for role, name in columns.items() if name and self.frame.type_of(Column(name)) == "date"]
+        last = EPOCH + datetime.timedelta(self.subject.audited[dated[0]].max()) if dated else None
+        found.ageing = ageing(
+            lambda epsilon: noise + bounds.by_sorting(epsilon), rate, period, self.size / rate, target or None, last
+        )
+        if call.costs and target:
+            per_label, per_audit = (float(Fraction(cost)) for cost in call.costs)
+            problem = refresh.Refresh(
+                target,
+                normal_above(self.alpha / 2),
+                rate,
+                per_label,
+                per_audit,
+                *measured.label_variances(),
+                self.audit.size,
+                bounds.by_sorting,
+                measured.expected_half_width(self.alpha),
+            )
+            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], bounds.by_norms)
+
+    def _identify(self) -> Asking[None]:
+        try:
+            extreme = yield from greatest_slope(self.audit, self.size, self._label_range())
+        except Unsolvable:
+            raise not_estimable(
+                "the design matrix is not positive definite", "Drop a control that the others explain."
+            ) from None
+        found = self.found
+        method: Literal["closed form", "convex programme"] = (
+            "closed form" if extreme.is_closed_form else "convex programme"
+        )
+        found.upper = extreme.slope + normal_above(self.alpha / 2) * extreme.se
+        found.lower, found.drift = -found.upper, DriftBound("unrestricted", method, -extreme.slope, extreme.slope)
+
+    def _label_range(self) -> float | None:
+        support = self.surveys.supports.get(LABEL)
+        return float(support.ends[1]) - float(support.ends[0]) if support and support.ends else None
+
+    def _look_for_leakage(self, cutoff: str) -> None:
+        early = int((self.subject.audited["cutoff"] <= (datetime.date.fromisoformat(cutoff) - EPOCH).days).sum())
+        self.found.leakage = Leakage(cutoff, early)
+        if early:
+            self.found.warnings.append(
+                f"Possible leakage: {early:,} of the {counted(self.found.labels, 'audited document')} are no later than the "
+                f"model's cutoff, {cutoff}. If it was trained on them, or on their labels, it may do worse on new ones."
+            )
+
+    def _monitor(self, column: str, baseline: int) -> None:
+        corpus, found, kind = self.corpus, self.found, self.call.drift.kind
+        names, times = self.subject.audited["name"], self.subject.audited["monitor"]
+        order = np.lexsort([lots(fingerprints(names), self.seed, 2), times])
+        if corpus.cluster is not None:  # The bets need independent labels.
+            order = order[np.sort(np.unique(corpus.cluster[corpus.audited][order], return_index=True)[1])]
+        if len(order) <= baseline:
+            found.monitor = Monitor(baseline, 0, None, None, 2 / self.alpha, False, None)
+            return
+        gaps = np.minimum(
+            np.abs(corpus.human - corpus.columns[corpus.label][corpus.audited]) / (self._label_range() or 1), 1
+        )
+        watched = alarm.watch(
+            gaps[order],
+            baseline,
+            self.alpha,
+            added=alarm.among_audited(self.size, self.subject.favour, self.subject.expected_labels) * (kind == "tv"),
+            factor=self.size**2 if kind == "ratio" else 1,
+        )
+        when = None
+        if watched.alarm_at is not None:
+            when = self.frame.spell(Column(column), pl.Series(times[order[[watched.alarm_at]]].tolist()))[0]
+            found.warnings.append(
+                f"Drift alarm at {column} {when}: the model disagrees with people more than its baseline and the declared "
+                "drift allow. Audit again, and estimate from the labels after that."
+            )
+        found.monitor = Monitor(
+            baseline, len(order) - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
+        )
+
+
+def _agreement(corpus: Corpus) -> Agreement:
+    both = np.array([corpus.columns[corpus.label][corpus.audited], corpus.human])
+    few = all(len(np.unique(labels)) <= _FEW_VALUES for labels in both)
+    pairs, counts = np.unique(both.T if few else both.T[:0], axis=0, return_counts=True)
+    correlation = float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else None
+    return Agreement(
+        float((both[0] == both[1]).mean()),
+        correlation,
+        [(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)],
+    )

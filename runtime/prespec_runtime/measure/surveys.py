@@ -1,0 +1,146 @@
+"""Merge the pieces' surveys into each subgroup's audit, and put the estimator's questions to the pieces."""
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prespec_compiler.diagnostics import counted
+from prespec_compiler.plan import Measure, Support
+from prespec_compiler.terms import LABEL, show
+from prespec_runtime.arrays import Array, Indices
+from prespec_runtime.estimability import not_estimable
+from prespec_runtime.measure.asking import Asking
+from prespec_runtime.measure.corpus import Audit, Corpus
+from prespec_runtime.measure.inputs import Asked, Layout, Regressor, require_few, terms_of
+from prespec_runtime.measure.law import Variable
+from prespec_runtime.measure.plausibility import BANDS, Bands, require_plausible
+from prespec_runtime.measure.questions import Question, merged
+from prespec_runtime.measure.survey import Survey, Totals, pooled
+from prespec_runtime.tables.frame import Frame
+
+
+class Subject(NamedTuple):
+    """A subgroup, or the whole cohort. `audited` is as in `Survey`, and `favour` and `expected_labels` are for the alarm."""
+
+    audit: Audit
+    layout: Layout
+    variables: list[Variable]
+    audited: dict[str | int, Array]
+    favour: tuple[float, float]
+    expected_labels: float
+
+
+class Surveys:
+    def __init__(self, call: Measure, frame: Frame, pieces: Iterable[Survey], *, counted_chance: bool) -> None:
+        """With `counted_chance`, every row's probability is the share of the rows that have a label."""
+        self.call, self.terms = call, terms_of(call, frame)
+        self.supports = {term: support for support in call.supports for term in frame.spelt_out([support.of])}
+        self._totals: dict[str | None, Totals] = {}
+        self._pieces: list[Survey] = []
+        clusters: list[pl.Series] = []
+        for piece in pieces:
+            for level, own in piece.totals.items():
+                self._totals[level] = self._totals[level].plus(own) if level in self._totals else own
+            clusters = pooled(clusters, piece.clusters)
+            self._pieces.append(piece._replace(totals={}, clusters=[]))
+        self.clusters = pl.concat(clusters).unique().sort() if clusters else pl.Series([])
+        self.rows = sum(piece.rows for piece in self._pieces)
+        self._mass = sum((piece.mass for piece in self._pieces), Fraction(0))
+        self._audited = {
+            name: np.concatenate([piece.audited[name] for piece in self._pieces]) for name in self._pieces[0].audited
+        }
+        self._audited["weight"] = np.concatenate(
+            [one.audited["weight"] * float(one.mass / self._mass) for one in self._pieces]
+        )
+        self.labels = len(self._audited["human"])
+        self.chance = (self.labels / self.rows or 1.0) if counted_chance else 1.0
+        self._audited["chance"] *= self.chance
+
+    def subject(self, level: str | None) -> Subject:
+        totals, own = self._totals[level], self._audited["weight"] > 0
+        own = own if level is None else own & (self._audited["level"] == level)
+        audited = {name: values[own] for name, values in self._audited.items()}
+        columns, variables = self._columns(totals, audited)
+        clusters = np.unique(self._places(pl.concat(totals.clusters))) if totals.clusters else np.empty(0, np.intp)
+        values = [audited[self.terms.index(term)] for term, _ in columns]
+        rows = Corpus(
+            [
+                own if one.level is None else (own == one.level).astype(np.float64)
+                for one, own in zip(columns, values, strict=True)
+            ],
+            [column.name for column in columns],
+            columns.index(Regressor(LABEL)),
+            np.arange(len(audited["human"])),
+            audited["human"],
+            audited["chance"],
+            audited["weight"] * float(self._mass / totals.mass),
+            self.call.logistic,
+            np.searchsorted(clusters, self._places(audited["cluster"])) if totals.clusters else None,
+            audited.get("noise"),
+        )
+        audit = Audit(rows, totals.rows, len(clusters), *totals.on(columns), totals.machine_range)
+        least, most = (self.chance * float(min(end * totals.mass, Fraction(10**300))) for end in totals.favour)
+        layout = Layout(level, columns, audit.centres, totals.mass, clusters)
+        return Subject(audit, layout, variables, audited, (least, most), self.chance * totals.chance)
+
+    def _places(self, clusters: pl.Series | Array) -> Indices:
+        return self.clusters.search_sorted(pl.Series(clusters, dtype=self.clusters.dtype)).to_numpy().astype(np.intp)
+
+    def _columns(self, totals: Totals, audited: dict[str | int, Array]) -> tuple[list[Regressor], list[Variable]]:
+        """With the variables' supports, as far as they are declared. A category's first level has no indicator."""
+        columns, variables = [], []
+        for position, term in enumerate(self.terms):
+            support, values = self.supports.get(term), audited[position]
+            if levels := sorted(level for own, level in totals.columns if own == term and level is not None):
+                levels = list(support.levels) if support and support.levels else levels
+                _require_audited(show(term), levels, set(values), len(values))
+                columns += [Regressor(term, level) for level in levels[1:]]
+                require_few(len(columns))
+                variables += [Variable(np.eye(len(levels))[:, 1:])] * (len(levels) > 1)
+                continue
+            if flag := totals.flags.get(Regressor(term)):
+                seen = {f"{value + 0:g}" for value in np.unique(values)}
+                _require_audited(show(term), [f"{value:g}" for value in sorted(flag)], seen, len(values))
+            columns.append(Regressor(term))
+            variables += [_variable(support)] if support else []
+        return columns, variables
+
+    def plausibility(self, place: str) -> tuple[Layout, Asking[None]]:
+        grid = np.concatenate([piece.chance_quantiles for piece in self._pieces])
+        rows = np.concatenate([np.full(len(piece.chance_quantiles), piece.rows) for piece in self._pieces])
+        cuts = np.quantile(grid, np.arange(1, BANDS) / BANDS, method="inverted_cdf", weights=rows)
+        middle = sum(piece.machine_sum for piece in self._pieces) / self.rows
+        bands = Bands(np.unique(cuts) if grid.min() < grid.max() else cuts[:0], middle)
+        layout = Layout(None, [Regressor(LABEL)], np.zeros(2), self._mass, np.arange(len(self.clusters)), True)
+        return layout, require_plausible(bands, self._audited["chance"], self._audited[self.terms.index(LABEL)], place)
+
+    def answer(
+        self, ask: Callable[[Asked], Iterable[list[list[Any]]]], questions: list[tuple[Layout, Question]]
+    ) -> list[Any]:
+        """One pass. The questions about one layout stand together."""
+        runs = (list(run) for _, run in groupby(questions, lambda pair: id(pair[0])))
+        groups = [(run[0][0], [question for _, question in run]) for run in runs]
+        totals: list[list[Any]] = [[] for _ in groups]
+        for piece in ask(Asked(self.call, self.chance, self.clusters, groups)):
+            totals = [
+                merged(own, total, more) if more else total
+                for (_, own), total, more in zip(groups, totals, piece, strict=True)
+            ]
+        return [answer for total in totals for answer in total]
+
+
+def _require_audited(name: str, levels: list[str], audited: set[str], labels: int) -> None:
+    for level in (level for level in levels if level not in audited and labels):
+        raise not_estimable(
+            f"the level `{level}` of `{name}` has no audited row",
+            "Audit some of its rows, or merge it with another level.",
+            f"None of the {counted(labels, 'label')} shows how the model errs there.",
+        )
+
+
+def _variable(support: Support) -> Variable:
+    return Variable(np.array([[float(end)] for end in support.ends or ()]), continuous=not support.two_valued)

@@ -1,0 +1,167 @@
+"""A table in a folder, or behind a pattern: read a piece at a time, as often as needed, and never held whole."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from prespec_compiler.diagnostics import Code, counted, refusal
+from prespec_compiler.plan import ColumnSpec, ReadTable
+from prespec_runtime.arrays import Array
+from prespec_runtime.results import InputFile
+from prespec_runtime.tables.census import Census, Count, count
+from prespec_runtime.tables.partitions import partitions, title
+from prespec_runtime.tables.pieces import Piece, cut, sheet_of
+from prespec_runtime.tables.repeats import key_hashes
+from prespec_runtime.tables.stacked import Stacked
+from prespec_runtime.tables.table import Table, no_rows, piece_table, whole_table
+from prespec_runtime.workers import Progress, Result, Shared, Workers
+
+
+class _Pass(NamedTuple):
+    call: ReadTable
+    early: bool
+    counting: bool
+    task: Callable[[Any, Table], Any]
+    shared: Any
+
+
+def _visit(of: _Pass, item: tuple[Piece, str | None]) -> tuple[Count | None, Any] | None:
+    """None for a piece without rows."""
+    piece, mark = item
+    call = replace(of.call, decimal=of.call.decimal or mark)
+    if not len((sheet := sheet_of(call, piece, of.early)).lines):
+        return None
+    table = piece_table(call, sheet, of.early)
+    return count(table) if of.counting else None, of.task(of.shared, table)
+
+
+class Partitioned:
+    """The first whole pass also takes the census, and ends with an error if the pieces do not fit together."""
+
+    def __init__(
+        self, call: ReadTable, path: Path, workers: Workers, progress: Progress, *, early: bool = False
+    ) -> None:
+        self.call, self.name, self.early = call, title(path), early
+        self._workers, self._progress = workers, progress
+        if call.spread:
+            message = "`spread` needs one file, and this table has a folder or a pattern"
+            raise refusal(Code.FILE, message, "Put the long rows in one file.", place=self.name)
+        self.files = partitions(path.absolute())
+        if not self.files:
+            remedy = "Check the path, which is relative to the spec. Names that start with `.` or `_` are left out."
+            raise refusal(Code.FILE, f"cannot read `{self.name}`: it has no data file", remedy, place=str(path))
+        pieces = (piece for own in workers.map(cut, (call, early), self.files) for piece in own)
+        self._marks: dict[Piece, str | None] = dict.fromkeys(pieces)
+        """Each piece, with its decimal mark once that is known."""
+        self._census: Census | None = None
+
+    def map(
+        self, task: Callable[[Shared, Table], Result], shared: Shared, only: Collection[str] | None = None
+    ) -> Iterator[Result]:
+        """The task's result for each piece that has rows. After the census, a pass may read `only` some columns."""
+        census, call, marks = None if self._census else Census(), self.call, dict(self._marks)
+        if only is not None and census is None:
+            call = self._narrowed(only)
+        visits = self._workers.map(
+            _visit, _Pass(call, self.early, census is not None, task, shared), self._marks.items()
+        )
+        with self._progress(self.name, len(marks)) as advance:
+            for piece, found in zip(self._marks, visits, strict=True):
+                advance(1)
+                if found:
+                    if census and found[0]:
+                        census.add(found[0])
+                        marks[piece] = found[0].mark
+                    yield found[1]
+        if census:
+            if not census.rows:
+                raise no_rows(self.name)
+            census.require_one_spelling()
+            self._marks, self._census = marks, census
+            try:
+                self._require_unique(census.keys.suspects())
+            except BaseException:
+                self._census = None
+                raise
+
+    def _narrowed(self, names: Collection[str]) -> ReadTable:
+        groups = {group for group, members in self.groups.items() if any(name in names for name in members)}
+        columns = tuple(spec for spec in self.call.columns if spec.name in names or spec.name in groups)
+        key = self.call.key if all(name in names for name in self.call.key) else ()
+        return replace(self.call, columns=columns or self.call.columns[:1], key=key)
+
+    def _require_unique(self, suspects: Array) -> None:
+        seen: dict[tuple[object, ...], str] = {}
+        for found in self.map(_rows_with, suspects, self.call.key) if len(suspects) else ():
+            for key, name, place in found:
+                if key in seen:
+                    remedy = "Remove one of the rows, or add a column to the key."
+                    raise refusal(Code.KEY, f"duplicate key `{name}`, also in {seen[key]}", remedy, place=place)
+                seen[key] = place
+
+    @property
+    def census(self) -> Census:
+        if self._census is None:
+            list(self.map(_nothing, None))
+        assert self._census
+        return self._census
+
+    @property
+    def height(self) -> int:
+        return self.census.rows
+
+    @property
+    def specs(self) -> dict[str, ColumnSpec]:
+        return self.census.specs
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        return self.census.groups
+
+    @property
+    def sha256(self) -> str:
+        """Of the declared columns' values. The files' other columns, such as the documents' text, are never read."""
+        return self.census.digest()
+
+    def filled(self, name: str) -> int:
+        return self.census.filled[name]
+
+    def column_digest(self, name: str) -> str:
+        return self.census.column_digest(name)
+
+    def describe(self) -> InputFile:
+        reading = f"{counted(len(self.files), 'file')}: {'; '.join(list(self.census.readings)[:3])}"
+        return InputFile(
+            self.call.name, self.name, self.sha256, self.sha256, self.height, reading, self.call.statements
+        )
+
+    @cached_property
+    def first_piece(self) -> Table:
+        sheets = (sheet_of(self.call, piece, self.early) for piece in self._marks)
+        if (sheet := next((sheet for sheet in sheets if len(sheet.lines)), None)) is None:
+            raise no_rows(self.name)
+        return piece_table(self.call, sheet, self.early)
+
+    @cached_property
+    def gathered(self) -> Table:
+        """All of it, in memory."""
+        declared, marks = list(self.specs), set(self._marks.values()) - {None}
+        call = replace(self.call, decimal=self.call.decimal or (marks.pop() if len(marks) == 1 else None))
+        sheets = [sheet for piece in self._marks if len((sheet := sheet_of(call, piece, self.early)).lines)]
+        return whole_table(call, Stacked.of(self, sheets, declared), self.early)
+
+
+def _nothing(shared: None, table: Table) -> None:
+    pass
+
+
+def _rows_with(hashes: Array, table: Table) -> list[tuple[tuple[object, ...], str, str]]:
+    """The key, its spelling and the place of some rows whose key has one of these hashes."""
+    rows = np.flatnonzero(np.isin(key_hashes(table), hashes))[: 2 * len(hashes) + 1]
+    keys = zip(*(table.values[name].gather(rows) for name in table.call.key), strict=True)
+    places = (f"{table.sheet.file}, {name}" for name in table.sheet.record_names(rows))
+    return list(zip(keys, table.row_names(rows), places, strict=True))

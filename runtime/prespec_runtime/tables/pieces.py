@@ -1,0 +1,147 @@
+"""Cut a partition into pieces that fit in memory, and read one.
+
+Parquet is cut by rows, and plain text in UTF-8 by lines. Any other file is one piece. A cut falls after a multiple of
+`CHUNK` rows, so that digests, which are taken a chunk at a time, do not depend on the cuts.
+"""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from prespec_compiler.plan import ColumnSpec, ReadTable
+from prespec_runtime.tables.delimited import delimited_sheet, header_line
+from prespec_runtime.tables.formats import PARQUET, is_plain_text, read_sheet
+from prespec_runtime.tables.partitions import Partition
+from prespec_runtime.tables.sheet import Sheet, folded
+from prespec_runtime.tables.table import wanted_columns
+from prespec_runtime.tables.textfile import DataFile
+from prespec_runtime.tables.typed import parquet_layout
+
+CHUNK = 2**15
+CELLS_A_PIECE = 2**22
+BYTES_A_PIECE = 2**25
+_BLOCK = 2**20
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Piece(NamedTuple):
+    file: Partition
+    stamp: tuple[int, int]
+    """The file's size and time, which must stay as they are."""
+    span: tuple[int, int] | None = None
+    """Rows of Parquet, or bytes of text."""
+    header_bytes: int = 0
+    lines_before: int = 0
+
+
+def cut(reading: tuple[ReadTable, bool], file: Partition) -> list[Piece]:
+    call, early = reading
+    source = DataFile(file.path, call.encoding, name=file.name)
+    whole = Piece(file, source.stamp)
+    if file.path.suffix.lower() in PARQUET:
+        header, rows = parquet_layout(source)
+        columns = sum(sum(map(spec.matches, header)) if spec.pattern else 1 for spec in call.columns)
+        step = CHUNK << max(0, (CELLS_A_PIECE // CHUNK // max(1, columns)).bit_length() - 1)
+        return [whole._replace(span=(at, min(rows, at + step))) for at in range(0, rows or 1, step)]
+    if not is_plain_text(file.path) or call.encoding != "utf-8" or whole.stamp[0] <= BYTES_A_PIECE:
+        return [whole]
+    skipped = header_line(source, _in_the_file(call, early, file))
+    with source.opened("text") as raw:
+        head = b"".join(raw.readline() for _ in range(skipped))
+        # Lines that end in a bare carriage return cannot be counted here.
+        if b"\r" in head.replace(b"\r\n", b""):
+            return [whole]
+        cuts = [(len(head), 0), *_cuts(raw)]
+    ends = [*(start for start, _ in cuts[1:]), whole.stamp[0]]
+    return [
+        Piece(file, whole.stamp, (start, end), len(head), lines) for (start, lines), end in zip(cuts, ends, strict=True)
+    ]
+
+
+def _cuts(raw: BinaryIO) -> Iterator[tuple[int, int]]:
+    """Each cut's offset, and the lines before it. A line feed inside quotes ends no record."""
+    offset = last = raw.tell()
+    lines = records = quotes = 0
+    while len(block := np.frombuffer(raw.read(_BLOCK), np.uint8)):
+        is_feed, is_quote = block == ord("\n"), block == ord('"')
+        feeds, marks = int(np.count_nonzero(is_feed)), int(np.count_nonzero(is_quote))
+        ended = feeds
+        if marks or quotes % 2 or (offset + len(block) >= last + BYTES_A_PIECE and records % CHUNK + feeds >= CHUNK):
+            at = np.flatnonzero(is_feed)
+            ends = np.flatnonzero((np.searchsorted(np.flatnonzero(is_quote), at) + quotes) % 2 == 0)
+            for line in ends[-(records + 1) % CHUNK :: CHUNK].tolist():
+                if offset + at[line] >= last + BYTES_A_PIECE:
+                    yield (last := offset + int(at[line]) + 1), lines + line + 1
+            ended = len(ends)
+        offset, lines, records, quotes = offset + len(block), lines + feeds, records + ended, quotes + marks
+
+
+class _Lines(DataFile):
+    """A file's header and some of its lines."""
+
+    def __init__(self, piece: Piece, encoding: str) -> None:
+        super().__init__(piece.file.path, encoding, name=piece.file.name, stamp=piece.stamp)
+        self.piece = piece
+
+    @cached_property
+    def _content(self) -> bytes:
+        start, end = self.piece.span or (0, 0)
+        with super().opened("text") as raw:
+            head = raw.read(self.piece.header_bytes)
+            raw.seek(start)
+            return head + raw.read(end - start)
+
+    @contextmanager
+    def opened(self, kind: str, *faults: type[BaseException]) -> Iterator[io.BufferedReader]:
+        yield io.BufferedReader(io.BytesIO(self._content))
+
+
+def sheet_of(call: ReadTable, piece: Piece, early: bool) -> Sheet:
+    file, wanted = piece.file, _in_the_file(call, early, piece.file)
+    source = DataFile(file.path, call.encoding, name=file.name, stamp=piece.stamp)
+    sheet: Sheet
+    if piece.header_bytes:
+        sheet = delimited_sheet(_Lines(piece, call.encoding), wanted, "UTF-8 text", lines_before=piece.lines_before)
+    else:
+        sheet = read_sheet(
+            source, wanted, sheet=call.sheet, decimal=call.decimal, declared=call.columns, rows=piece.span
+        )
+    extra = {name: value for name, value in _named_by_folders(file).items() if sheet.position(name) is None}
+    if not extra:
+        return sheet
+    about = sheet.lines, sheet.unit, sheet.reading, sheet.default_mark
+    return _WithFolders(sheet.source, [*sheet.header, *extra], *about, sheet, list(extra.values()))
+
+
+def _named_by_folders(file: Partition) -> dict[str, str | None]:
+    """In `year=2024/part-0.parquet`, every row has the year 2024."""
+    pairs = (folder.split("=", 1) for folder in Path(file.name).parent.parts if "=" in folder)
+    return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, value in pairs}
+
+
+def _in_the_file(call: ReadTable, early: bool, file: Partition) -> Sequence[ColumnSpec]:
+    given = set(map(folded, _named_by_folders(file)))
+    return [spec for spec in wanted_columns(call, early) if folded(spec.name) not in given]
+
+
+@dataclass(frozen=True)
+class _WithFolders(Sheet):
+    own: Sheet
+    constants: list[str | None]
+
+    def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
+        width = len(self.own.header)
+        columns = self.own.read({position: dtype for position, dtype in types.items() if position < width})
+        for position in types.keys() - columns.keys():
+            cell = pl.Series([self.constants[position - width]], dtype=pl.String)
+            cell = cell if types[position] == pl.String else cell.cast(pl.Float64, strict=False).fill_null(np.nan)
+            columns[position] = cell.new_from_index(0, len(self.lines))
+        return columns
