@@ -8,6 +8,7 @@ from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.effect.inference import default_interval, median_of
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.tables.selection import Factor
+from prespec_runtime.workers import Threads
 
 SLOPE = 1.0
 
@@ -63,6 +64,6 @@ def interval(panel: Panel, learner: str, repeats: int, seed: int) -> tuple[float
         environment=environment,
     )
     found = default_interval(
-        median_of([repeat.slope for repeat in CrossFit(sample, learner, 5, repeats, seed).repeats]), 0.05
+        median_of([repeat.slope for repeat in CrossFit(sample, learner, 5, repeats, seed, Threads()).repeats]), 0.05
     )
     return found.lower, found.upper

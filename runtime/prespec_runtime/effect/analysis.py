@@ -98,10 +98,18 @@ def _finding(call: Effect, sample: Sample, alpha: float, job: Job, advance: Call
     if call.drift != "none":
         # The same analysis as if there were no environments. It is only for comparison, and may have no answer.
         with suppress(PrespecError):
-            alone = CrossFit(replace(sample, drift="none", environment=None), call.learner, folds, 1, job.seed, advance)
+            alone = CrossFit(
+                replace(sample, drift="none", environment=None),
+                call.learner,
+                folds,
+                1,
+                job.seed,
+                job.context.workers,
+                advance,
+            )
             pooled = inference.default_interval(alone.repeats[0].slope, alpha)
             del alone
-    fit = CrossFit(sample, call.learner, folds, call.repeats, job.seed, advance)
+    fit = CrossFit(sample, call.learner, folds, call.repeats, job.seed, job.context.workers, advance)
     slope = inference.median_of([repeat.slope for repeat in fit.repeats])
     # Of two repeats that are as near to the median, the lower.
     central = sorted(fit.repeats, key=lambda repeat: repeat.slope.estimate)[(call.repeats - 1) // 2]

@@ -12,6 +12,7 @@ from prespec_runtime.effect.folds import Dealer, require_enough_blocks
 from prespec_runtime.effect.inference import Slope, jackknife
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.estimability import not_estimable
+from prespec_runtime.workers import Workers
 
 _ENOUGH_BLOCKS, _ENOUGH_WITH_FIXED_FOLDS, _LARGE_INFLATION = 40, 10, 1.5
 """With enough blocks in every stratum the default is the textbook CR3, unless the inflation is large all the same."""
@@ -36,6 +37,7 @@ class CrossFit:
         folds: int,
         repeats: int,
         seed: int,
+        workers: Workers,
         advance: Callable[[float], None] = lambda _: None,
     ) -> None:
         flexible = learner in ("forest", "boosting")
@@ -53,7 +55,7 @@ class CrossFit:
         )
         enough = _ENOUGH_WITH_FIXED_FOLDS if sample.fold else _ENOUGH_BLOCKS
         self._least_inflation = _LARGE_INFLATION if fewest >= enough else 1
-        flexible_part = trees.Trees(design, learner, seed) if flexible else None
+        flexible_part = trees.Trees(design, learner, seed, workers) if flexible else None
         self.redundant = [name for name in design.redundant if not (flexible_part and name in flexible_part.names)]
         self.repeats: list[Repeat] = []
         for repeat in range(repeats):

@@ -75,6 +75,7 @@ def _prospect(call: Effect, sample: Sample, guessed: bool, alpha: float, outlook
         values[sample.rows] = equicorrelated(random, sample.block.codes, shared)
         return values * (outlook.number(name) or 0)
 
+    workers = outlook.context.workers
     trees = call.learner in ("forest", "boosting")
     most, repeats = (_MOST_WITH_TREES, 1) if trees else (_MOST_DRAWS, min(call.repeats, _MOST_REPEATS))
     learner = "ols" if not trees and _has_few_controls(sample) else call.learner
@@ -83,7 +84,7 @@ def _prospect(call: Effect, sample: Sample, guessed: bool, alpha: float, outlook
     while len(widths) < _FEWEST_DRAWS or (len(widths) < most and sum(dfs) < _ENOUGH_DF):
         treatment = residuals("treatment_sd") if guessed else sample.treatment
         outcome = (outlook.number("slope") or 0) * treatment + residuals("sd")
-        fit = CrossFit(replace(sample, treatment=treatment, outcome=outcome), learner, folds, repeats, seed)
+        fit = CrossFit(replace(sample, treatment=treatment, outcome=outcome), learner, folds, repeats, seed, workers)
         slope = inference.median_of([repeat.slope for repeat in fit.repeats])
         interval = inference.default_interval(slope, alpha)
         widths.append((interval.upper - interval.lower) / 2)

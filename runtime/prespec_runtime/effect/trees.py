@@ -21,6 +21,7 @@ from prespec_runtime.effect.folds import Folds
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.lots import scrambled
+from prespec_runtime.workers import Workers
 
 _BOOSTING = {
     "learning_rate": 0.15,
@@ -65,8 +66,8 @@ def with_squares(sample: Sample) -> Sample:
 
 
 class Trees:
-    def __init__(self, design: Design, learner: str, seed: int) -> None:
-        self.design, self.learner, self.seed = design, learner, seed % 2**31
+    def __init__(self, design: Design, learner: str, seed: int, workers: Workers) -> None:
+        self.design, self.learner, self.seed, self.workers = design, learner, seed % 2**31, workers
         if design.also_demeaned:
             message = f"`{learner}` cannot absorb two crossed effects inside a block"
             raise not_estimable(message, "Absorb one of them, or use a linear learner.")
