@@ -6,8 +6,6 @@ and the data, and only the checker reads the certificate.
 
 import dataclasses
 import json
-import math
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from prespec.agreement import TOLERANCE, differences
 from prespec.files import without_repeats
 from prespec.listing import listed
 from prespec.lock.audit import checked_standing, require_same_lock
@@ -31,8 +30,6 @@ from prespec_runtime.executor import execute
 from prespec_runtime.results import InputFile, Provenance, Results
 from prespec_runtime.tables.shelf import AnyTable
 
-TOLERANCE = 1e-6
-_EXACT_KEYS = {"lower", "upper", "regret"}
 _ABOUT_THE_FILE = ("file", "sha256", "reading")
 _REMEDIES = {
     Code.CHANGED_SPEC: "Verify against the spec that was run, or run the study again.",
@@ -85,7 +82,7 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
         if context.proofs:
             raise _Mismatch(f"certificate.json has proofs for {listing(list(context.proofs))}, which needs none")
         written = _with_defaults(written, json.loads(stored.to_json()))
-        if difference := next(_differences(written, _as_stored(fresh, stored), "", 0.0, exact=False), None):
+        if difference := next(differences(written, _as_stored(fresh, stored)), None):
             raise _Mismatch(f"in results.json, {difference}")
     except _Mismatch as mismatch:
         if stored and (changed := _changed_tables(stored, _read(tables, context), mismatch, folder)):
@@ -167,34 +164,9 @@ def _as_stored(fresh: Results, stored: Results) -> Any:
     """The fresh results as JSON. A file may have been renamed or saved again, as long as its values are the same."""
     record = json.loads(fresh.to_json())
     for now, then in zip(record["inputs"], stored.inputs, strict=False):
-        now |= {key: getattr(then, key) for key in (_ABOUT_THE_FILE if now["sha256"] != then.sha256 else ("file",))}
+        same_bytes = now["sha256"] == then.sha256 != now["values_sha256"]
+        now |= {key: getattr(then, key) for key in (("file",) if same_bytes else _ABOUT_THE_FILE)}
     return record
-
-
-def _differences(written: Any, fresh: Any, path: str, scale: float, *, exact: bool) -> Iterator[str]:
-    """A float may be off by the tolerance, relative to itself or to its analysis's half-width. An exact bound may not."""
-    if isinstance(written, dict) and isinstance(fresh, dict) and written.keys() == fresh.keys():
-        exact = (
-            exact
-            or fresh.get("grade") == "exact"
-            or fresh.get("exact_upper") is not None
-            or fresh.get("rests_on") is not None
-        )
-        for key in ("half_width", "upper"):
-            if isinstance(fresh.get(key), float) and isinstance(fresh.get("lower", 0.0), float):
-                scale = abs(fresh[key] - fresh.get("lower", 0.0))
-        for key in fresh:
-            yield from _differences(written[key], fresh[key], f"{path}.{key}", scale, exact=exact)
-    elif isinstance(written, list) and isinstance(fresh, list) and len(written) == len(fresh):
-        for index, (one, other) in enumerate(zip(written, fresh, strict=True)):
-            yield from _differences(one, other, f"{path}.{index}", scale, exact=exact)
-    elif isinstance(written, dict | list) or isinstance(fresh, dict | list):
-        yield f"`{path[1:] or 'the top level'}` has other entries than it should"
-    elif written != fresh or isinstance(written, bool) != isinstance(fresh, bool):
-        loose = isinstance(written, float) and isinstance(fresh, float)
-        loose &= not (exact and path.rpartition(".")[2].rpartition("_")[2] in _EXACT_KEYS)
-        if not (loose and math.isclose(written, fresh, rel_tol=TOLERANCE, abs_tol=TOLERANCE * scale)):
-            yield f"`{path[1:]}` is {str(written)[:80]}, and should be {str(fresh)[:80]}"
 
 
 def _what_was_checked(stored: Results, fresh: Results, certificate: Certificate, now: Provenance) -> list[str]:
@@ -202,6 +174,10 @@ def _what_was_checked(stored: Results, fresh: Results, certificate: Certificate,
         len(proof.goals) for one in certificate.analyses.values() for part in one.parts for proof in part.proofs
     )
     resaved = [new.file for old, new in zip(stored.inputs, fresh.inputs, strict=True) if old.sha256 != new.sha256]
+    names = [(stored.provenance.spec_file, now.spec_file)]
+    for old, new in zip(stored.inputs, fresh.inputs, strict=True):
+        names += [(old.file, new.file), (old.reading, new.reading)]
+    others = [f'"{then[:200]}" (here "{here}")' for then, here in names if then != here]
     return [
         "The spec has the plan that was run"
         + (", though the file's bytes differ." if stored.provenance.spec_sha256 != now.spec_sha256 else "."),
@@ -209,4 +185,5 @@ def _what_was_checked(stored: Results, fresh: Results, certificate: Certificate,
         + (f", though the bytes of {listing(resaved)} differ." if resaved else "."),
         *([f"{counted(goals, 'proof')} in the certificate hold, in exact arithmetic."] if goals else []),
         f"Every result was computed again: exact bounds are equal, and other numbers agree to {TOLERANCE}.",
+        *([f"NOT CHECKED: what the report says of the files' names and forms: {'; '.join(others)}."] if others else []),
     ]

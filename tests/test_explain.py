@@ -37,7 +37,7 @@ COMPARISON = {
           forecast upp, blp
           forecast blend = (upp + blp) / 2
           benchmark effect
-          noise gaussian se because "Long panels."
+          noise estimated se because "Long panels."
           dependence shock 0.1
             because "One business cycle."
           claim close: blend matches blp within 5

@@ -13,6 +13,7 @@ from prespec.cli import main
 from prespec.reporting import document
 from prespec_reports.html import render_html
 from prespec_runtime.results import Results
+from studies import block, csv_text, write_study
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +125,26 @@ def test_a_missing_key_counts_as_its_default(study):
 
 def test_an_added_key_is_refused(study):
     assert "`study` has other entries" in forge(study, lambda results: results["study"].update(approved=True)).stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "forged"), [("error_rate", 0.0499999), ("critical_value", 9.0), ("largest_bias", 12.0), ("target", 1e9 + 1)]
+)
+def test_large_units_do_not_widen_the_tolerance_of_other_numbers(key, forged, tmp_path):
+    blocks = block('data d from "d.csv"', "frozen a, b: number", "y: number")
+    evidence = "benchmark y", "noise gaussian 1e4", "dependence independent", "bias 10", "target half_width 1e9"
+    blocks += block("compare c on d", "forecast a, b", *evidence)
+    spec = prespec.load(write_study(tmp_path, blocks, d=csv_text(a=[1e4, 3e4], b=[9e4, 0], y=[2e4, 2e4])))
+    spec.run().save(out := tmp_path / "out")
+    results = json.loads((out / "results.json").read_bytes())
+    results["analyses"]["c"][key] = forged
+    (out / "results.json").write_text(json.dumps(results))
+    assert CliRunner().invoke(main, ["report", str(out)]).exit_code == 0
+    with pytest.raises(prespec.VerificationError, match=key):
+        spec.verify(out)
+
+
+def test_verify_says_where_the_report_names_other_files(study):
+    edit(study / "out/results.json", '"file": "forecasts.csv"', '"file": "official figures"')
+    assert CliRunner().invoke(main, ["report", str(study / "out")]).exit_code == 0
+    assert re.search('NOT CHECKED: .*"official figures" \\(here "forecasts.csv"', verify(study).output)

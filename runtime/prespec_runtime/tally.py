@@ -50,7 +50,8 @@ class Tally(NamedTuple):
             if (own := self.shares.setdefault(level, share)) is not share:
                 own.add(share)
         _limit(call, len(self.shares) - 1, place)
-        return Tally(self.shares, {key: warning for key, warning in self.absent.items() if key in other.absent})
+        both = (key for key in self.absent if key in other.absent)
+        return Tally(self.shares, {key: max(self.absent[key], other.absent[key], key=len) for key in both})
 
     def subgroups(self, call: Analysis, place: str) -> tuple[list[str], list[str]]:
         """Those that have weight, and a warning for each of the others."""

@@ -21,7 +21,9 @@ def widening(measured: Measured, law: Law, shifts_of: Callable[[Law], Shifts], s
     """
     corpus, interval = measured.equation.corpus, measured.interval
     if corpus.cluster is None:
-        unit = np.lexsort([*corpus.audited_rows(), corpus.audit_weights]).argsort()
+        # To 40 bits, so that the order of two weights that are equal but for rounding does not decide their draws.
+        rounded = ((corpus.audit_weights / corpus.audit_weights.max()).view(np.uint64) + 2**11) >> 12
+        unit = np.lexsort([*corpus.audited_rows(), rounded]).argsort()
     else:
         unit = np.unique(corpus.cluster[corpus.audited], return_inverse=True)[1]
     weights = generator(seed, 3).standard_exponential((_DRAWS, unit.max() + 1))[:, unit]

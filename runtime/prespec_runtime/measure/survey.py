@@ -144,7 +144,7 @@ def _audited(inputs: Inputs, labels: Labels, chance: Floats) -> dict[str | int, 
         "name": np.array(frame.base.row_names(rows), object),
         "human": labels.values,
         "chance": chance[at],
-        "weight": selection.weights[at],
+        "weight": frame.value(frame.call.weights).data[rows] * (selection.weights[at] > 0),
     }
     for position, term in enumerate(inputs.terms):
         factor = inputs.factors.get(term)

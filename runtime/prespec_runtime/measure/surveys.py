@@ -11,7 +11,7 @@ import polars as pl
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Measure, Support
 from prespec_compiler.terms import LABEL, show
-from prespec_runtime.arrays import Array, Indices
+from prespec_runtime.arrays import Array, Floats, Indices
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.corpus import Audit, Corpus
@@ -53,9 +53,6 @@ class Surveys:
         self._audited = {
             name: np.concatenate([piece.audited[name] for piece in self._pieces]) for name in self._pieces[0].audited
         }
-        self._audited["weight"] = np.concatenate(
-            [one.audited["weight"] * float(one.mass / self._mass) for one in self._pieces]
-        )
         self.labels = len(self._audited["human"])
         self.chance = (self.labels / self.rows or 1.0) if counted_chance else 1.0
         self._audited["chance"] *= self.chance
@@ -77,7 +74,7 @@ class Surveys:
             np.arange(len(audited["human"])),
             audited["human"],
             audited["chance"],
-            audited["weight"] * float(self._mass / totals.mass),
+            _shares(audited["weight"], totals.mass),
             self.call.logistic,
             np.searchsorted(clusters, self._places(audited["cluster"])) if totals.clusters else None,
             audited.get("noise"),
@@ -131,6 +128,12 @@ class Surveys:
                 for (_, own), total, more in zip(groups, totals, piece, strict=True)
             ]
         return [answer for total in totals for answer in total]
+
+
+def _shares(weights: Floats, mass: Fraction) -> Floats:
+    """Equal weights stay equal, whichever pieces they came from."""
+    top = float(weights.max(initial=0)) or 1.0
+    return weights / top * float(min(1, Fraction(top) / mass))
 
 
 def _require_audited(name: str, levels: list[str], audited: set[str], labels: int) -> None:
