@@ -98,7 +98,7 @@ class Inputs:
     def chances(self, otherwise: float) -> Floats:
         if self.call.probability:
             return declared_probabilities(self.call, self.selection)
-        return np.full(len(self.selection.rows), otherwise)
+        return np.broadcast_to(otherwise, len(self.selection.rows))
 
     def weighty(self, level: str | None) -> Indices | slice:
         """The subgroup's rows, less those that weigh nothing."""

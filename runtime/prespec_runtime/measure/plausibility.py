@@ -25,24 +25,20 @@ class Bands(Question):
     cuts: Floats
     middle: float
 
-    def members(self, chance: Floats, machine: Floats) -> list[Mask | slice]:
-        band = np.searchsorted(self.cuts, chance) if len(self.cuts) else chance[:0]
-        return [
-            slice(None),
-            *(band == at for at in range(len(self.cuts) + bool(len(self.cuts)))),
-            machine > self.middle,
-        ]
+    def members(self, chance: Floats, machine: Floats) -> list[Floats]:
+        """1 on each band's rows, and 0 on the others."""
+        bands = np.searchsorted(self.cuts, chance) == np.arange(len(self.cuts) + 1)[:, None] if len(self.cuts) else []
+        return [np.ones(len(chance)), *(band.astype(np.float64) for band in (*bands, machine > self.middle))]
 
     def on(self, chunk: Chunk) -> list[tuple[Any, ...]]:
-        found = []
-        for members in self.members(chunk.chance, chunk.machine):
-            own = chunk.chance[members]
-            ends, variances = (own.min(initial=1), own.max(initial=0)), own * (1 - own)
-            clusters: tuple[Any, ...] = (0, 0)
-            if chunk.cluster is not None:
-                codes = chunk.cluster[members]
-                clusters = tuple(np.bincount(codes, size, chunk.clusters) for size in (np.sqrt(variances), None))
-            found.append((*ends, own.sum(), variances.sum(), *clusters))
+        chance, found = chunk.chance, []
+        variances = chance * (1 - chance)
+        for inside in self.members(chance, chunk.machine):
+            ends = (np.maximum(chance, 1 - inside).min(), (chance * inside).max()) if len(self.cuts) else (0, 0)
+            deviations = inside if chunk.cluster is None else np.sqrt(variances) * inside
+            found.append(
+                (*ends, chance @ inside, variances @ inside, chunk.by_cluster(deviations), chunk.by_cluster(inside))
+            )
         return found
 
     def merged(self, first: Any, second: Any) -> list[tuple[Any, ...]]:
@@ -57,10 +53,10 @@ def require_plausible(bands: Bands, chance: Floats, machine: Floats, place: str)
     (totals,) = yield [bands]
     for at, (members, total) in enumerate(zip(bands.members(chance, machine), totals, strict=True)):
         least, greatest, expected, variance, deviations, sizes = total
-        found = len(chance[members])
-        if np.ndim(sizes):  # Whole clusters may have been drawn together.
+        found = int(members.sum())
+        if len(sizes):  # Whole clusters may have been drawn together.
             variance = deviations @ deviations
-        if _tail(abs(found - expected), variance, max(1, np.max(sizes))) < _IMPOSSIBLE:
+        if _tail(abs(found - expected), variance, sizes.max(initial=1)) < _IMPOSSIBLE:
             among = f", among the rows with a probability from {least:.3g} to {greatest:.3g}" * (at > 0)
             if at == len(totals) - 1:
                 among = f", among the rows whose model label is above {bands.middle:.3g}"

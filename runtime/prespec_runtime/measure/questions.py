@@ -39,7 +39,13 @@ def answers(questions: Sequence[Question], corpus: Corpus, centres: Floats, clus
     totals: list[Any] = []
     for scores, rows in corpus.chunks(centres, max(CHUNK, min(clusters, 2**22 // len(centres)))):
         cluster = None if corpus.cluster is None else corpus.cluster[rows]
-        chunk = Chunk(scores, corpus.columns[corpus.label][rows], corpus.probability[rows], cluster, clusters)
+        chunk = Chunk(
+            scores,
+            corpus.columns[corpus.label][rows],
+            np.ascontiguousarray(corpus.probability[rows]),
+            cluster,
+            clusters,
+        )
         totals = merged(questions, totals, [question.on(chunk) for question in questions])
     return totals
 
@@ -107,10 +113,10 @@ class Flips(Question):
     high: float
 
     def on(self, chunk: Chunk) -> tuple[Floats, Floats]:
-        at, chance = (self.theta, self.direction), chunk.chance
-        says_yes = (chunk.machine > (self.low + self.high) / 2).astype(np.float64)
-        gaps = chunk.scores.influence(*at, self.row, self.high - (self.high - self.low) * says_yes - chunk.machine)
-        gaps -= self.tuning * chunk.scores.influence(*at)
+        says_yes, chance = (chunk.machine > (self.low + self.high) / 2).astype(np.float64), chunk.chance
+        change = self.high - (self.high - self.low) * says_yes - chunk.machine
+        before, gaps = chunk.scores.influences(self.theta, self.direction, self.row, change)
+        gaps -= self.tuning * before
         gaps *= gaps
         terms = gaps * (1 - chance) / chance, chance, gaps
         yes, no = (np.array([*(term @ side for term in terms), side.sum()]) for side in (says_yes, 1 - says_yes))

@@ -35,16 +35,26 @@ class Scores:
             self.matrix[:-1], self.weights * slope
         )
 
-    def influence(self, theta: Floats, direction: Floats, row: int = 0, change: Floats | float = 0.0) -> Floats:
-        """Each column's weighted score along a direction, after `change` is added to one row of the matrix."""
-        index, along = np.array([theta, direction]) @ self.matrix[:-1]
-        outcome = self.matrix[-1]
+    def influence(self, theta: Floats, direction: Floats) -> Floats:
+        """Each column's weighted score along a direction."""
+        return self._scored(*self._projected(theta, direction), self.matrix[-1])
+
+    def influences(self, theta: Floats, direction: Floats, row: int, change: Floats) -> tuple[Floats, Floats]:
+        """The same as it is, and after `change` is added to one row of the matrix."""
+        (index, along), outcome = self._projected(theta, direction), self.matrix[-1]
+        before = self._scored(index, along, outcome)
         if row == len(theta):
-            outcome = outcome + change
-        elif row:
-            index, along = index + theta[row] * change, along + direction[row] * change
-        result: Floats = self.weights * along * (outcome - self.fitted(index)[0])
-        return result
+            return before, self._scored(index, along, outcome + change)
+        return before, self._scored(index + theta[row] * change, along + direction[row] * change, outcome)
+
+    def _projected(self, theta: Floats, direction: Floats) -> Floats:
+        return np.array([theta, direction]) @ self.matrix[:-1]
+
+    def _scored(self, index: Floats, along: Floats, outcome: Floats) -> Floats:
+        scores = outcome - self.fitted(index)[0]
+        scores *= along
+        scores *= self.weights
+        return scores
 
     def by_group(self, theta: Floats, whiten: Floats, group: Indices, groups: int) -> tuple[Floats, Floats]:
         """`sums` for each group of columns, in whitened coordinates."""

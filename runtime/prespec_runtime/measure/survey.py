@@ -92,7 +92,7 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
 def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | None]) -> Survey:
     selection = inputs.selection
     totals = {level: own for level in levels if (own := _totals(inputs, level, chance))}
-    uneven = chance.min() < chance.max()
+    uneven = chance.strides[0] and chance.min() < chance.max()
     return Survey(
         len(chance),
         selection.mass,

@@ -20,6 +20,8 @@ from prespec_runtime.tables.stacked import Stacked
 from prespec_runtime.tables.table import Table, no_rows, piece_table, whole_table
 from prespec_runtime.workers import Progress, Result, Shared, Workers
 
+MAX_GATHERED = 500_000_000
+
 
 class _Pass(NamedTuple):
     call: ReadTable
@@ -149,6 +151,10 @@ class Partitioned:
     @cached_property
     def gathered(self) -> Table:
         """All of it, in memory."""
+        if (cells := self.height * len(self.specs)) > MAX_GATHERED:
+            message = f"this needs all {cells:,} cells of `{self.name}` in memory, and the limit is {MAX_GATHERED:,}"
+            remedy = "Use fewer files. Only `measure`, and `effect` with a linear learner, can run a piece at a time."
+            raise refusal(Code.LIMIT, message, remedy, place=self.name)
         declared, marks = list(self.specs), set(self._marks.values()) - {None}
         call = replace(self.call, decimal=self.call.decimal or (marks.pop() if len(marks) == 1 else None))
         sheets = [sheet for piece in self._marks if len((sheet := sheet_of(call, piece, self.early)).lines)]

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from prespec_compiler.diagnostics import Code, PrespecError, refusal
 from prespec_compiler.plan import BuildCohort
-from prespec_compiler.terms import Term, show
+from prespec_compiler.terms import Term, number, show
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.tables.evaluation import FIRST_FAULT
 from prespec_runtime.tables.frame import Frame
@@ -116,15 +117,17 @@ def select_any(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> S
     for need in needs:
         if (state := frame.state(need.term, exact and need.role != "where")) is not None:
             states.append((need.role, state * (frame.passes_filters & (True if need.where is None else need.where))))
-    blank = np.zeros(frame.height, bool)
-    if call.drop_missing:
-        for _, state in states:
+    rows = every = _counting(frame.height)
+    dropped = every[:0]
+    if states or call.filters:
+        blank = np.zeros(frame.height, bool)
+        for _, state in states if call.drop_missing else ():
             blank |= (state > 0) & (state < FIRST_FAULT)
-    for role, state in states:
-        frame.require_present(state * ~blank, np.arange(frame.height), role)
-    rows = np.flatnonzero(frame.passes_filters & ~blank)
-    if not len(rows):
-        return Selection(frame, rows, np.zeros(0), np.flatnonzero(blank), Fraction(0))
+        for role, state in states:
+            frame.require_present(state * ~blank, every, role)
+        rows, dropped = np.flatnonzero(frame.passes_filters & ~blank), np.flatnonzero(blank)
+    if not len(rows) or call.weights == number(1):
+        return Selection(frame, rows, np.full(len(rows), 1 / max(1, len(rows))), dropped, Fraction(len(rows)))
     weights = frame.value(call.weights).data[rows]
     signs = frame.scaled(call.weights, rows).integers.array if exact else weights
     frame.require(
@@ -134,4 +137,12 @@ def select_any(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> S
     if mass := mass_of(weights):
         weights /= weights.max()
         weights /= weights.sum()
-    return Selection(frame, rows, weights, np.flatnonzero(blank), mass)
+    return Selection(frame, rows, weights, dropped, mass)
+
+
+@lru_cache(maxsize=1)
+def _counting(rows: int) -> Indices:
+    """Most pieces of a table have the same height."""
+    numbers = np.arange(rows)
+    numbers.flags.writeable = False
+    return numbers
