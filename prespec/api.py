@@ -2,13 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec.structs import replace
 
+from prespec.extras import require
 from prespec.listing import listed
 from prespec.outcome import Outcome
 from prespec.progress import progress_bar
@@ -20,12 +22,14 @@ from prespec_runtime.results import Provenance
 
 if TYPE_CHECKING:
     import polars as pl
+    from distributed import Client
 
     from prespec.lock.registry import Registry
     from prespec_runtime.context import Context
     from prespec_runtime.prospects import Prospects
     from prespec_runtime.rehearsal.record import Rehearsal
     from prespec_runtime.tables.typed import Held
+    from prespec_runtime.workers import Workers
 
 
 class ArrowStream(Protocol):
@@ -37,6 +41,8 @@ class ArrowStream(Protocol):
 StrPath = str | os.PathLike[str]
 Frame: TypeAlias = "ArrowStream | pl.LazyFrame | Mapping[str, Any]"
 Data: TypeAlias = "Mapping[str, StrPath | Frame] | None"
+Scheduler: TypeAlias = "str | Client | None"
+"""A Dask scheduler's address, or a client of one. Without it the work stays on this machine."""
 RUNS = 500
 
 
@@ -104,89 +110,120 @@ class Spec:
     def __repr__(self) -> str:
         return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"
 
-    def run(self, data: Data = None, *, progress: bool = False) -> Outcome:
+    def run(self, data: Data = None, *, progress: bool = False, scheduler: Scheduler = None) -> Outcome:
         """Run the study. `data` gives files or frames for the tables that it names; `progress` shows a bar.
 
         A locked study is held to its lock, and its first run adds the digests of the outcomes to it.
         """
         from prespec.lock.inputs import Inputs
-        from prespec.lock.registry import Registry
         from prespec.lock.standing import standing
         from prespec_runtime.executor import execute
 
-        context = self._context(data, progress)
-        registry = Registry.of(self.plan, self.path, context)
-        registry.require_plan()
-        with registry.holding(inputs := Inputs.read(self.plan, context)):
-            results = execute(self.plan, context, self.provenance, inputs.tables)
-        before = registry.lock
-        registry.record_run(inputs)
-        results = replace(results, registration=standing(registry, results.provenance))
+        with self._registry(data, scheduler, progress) as registry:
+            context = registry.context
+            registry.require_plan()
+            with registry.holding(inputs := Inputs.read(self.plan, context)):
+                results = execute(self.plan, context, self.provenance, inputs.tables)
+            before = registry.lock
+            registry.record_run(inputs)
+            results = replace(results, registration=standing(registry, results.provenance))
         return Outcome.of(results, context, self.source, added_to_lock=registry.lock is not before)
 
-    def check_data(self, data: Data = None) -> list[str]:
+    def check_data(self, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
         """Validate the data and say how they were read. No outcome is computed or shown."""
         from prespec_runtime.inspection import inspect_data
 
-        return inspect_data(self.plan, self._context(data))
+        with self._context(data, scheduler) as context:
+            return inspect_data(self.plan, context)
 
     def verify(
-        self, folder: StrPath, data: Data = None, *, signers: StrPath | None = None, roots: StrPath | None = None
+        self,
+        folder: StrPath,
+        data: Data = None,
+        *,
+        signers: StrPath | None = None,
+        roots: StrPath | None = None,
+        scheduler: Scheduler = None,
     ) -> list[str]:
         """Check a run's output against this spec, its lock and its data. Says what was checked, or raises `VerificationError`."""
         from prespec.lock.audit import checked_evidence
         from prespec.verification import verify
 
-        registry = self._registry(data)
-        checked = verify(registry, self.provenance, Path(folder))
+        with self._registry(data, scheduler) as registry:
+            checked = verify(registry, self.provenance, Path(folder))
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
     def prospects(self, data: Data = None) -> "Prospects":
         """Whether the targets can be met, from frozen columns and `planning` values."""
         from prespec_runtime.planning import prospects
 
-        return prospects(self.plan, self._context(data))
+        with self._context(data) as context:
+            return prospects(self.plan, context)
 
-    def rehearse(self, data: Data = None, *, runs: int = RUNS, progress: bool = False) -> "Rehearsal":
+    def rehearse(
+        self, data: Data = None, *, runs: int = RUNS, progress: bool = False, scheduler: Scheduler = None
+    ) -> "Rehearsal":
         """Run the analyses on simulated outcomes."""
         from prespec_runtime.rehearsal.rehearse import rehearse
 
-        return rehearse(self.plan, self._context(data, progress), runs)
+        with self._context(data, scheduler, progress) as context:
+            return rehearse(self.plan, context, runs)
 
-    def lock(self, data: Data = None, *, sign: StrPath | None = None, timestamp: str | None = None) -> Registered:
+    def lock(
+        self,
+        data: Data = None,
+        *,
+        sign: StrPath | None = None,
+        timestamp: str | None = None,
+        scheduler: Scheduler = None,
+    ) -> Registered:
         """Register the plan and the frozen values in NAME.lock. `sign` is an SSH key, and `timestamp` an authority's URL."""
         from prespec.lock.registry import Evidence
 
-        registry = self._registry(data)
-        document = registry.register(Evidence(_optional(sign), timestamp))
+        with self._registry(data, scheduler) as registry:
+            document = registry.register(Evidence(_optional(sign), timestamp))
         head = registry.required().head
         return Registered(head.digest, head.outcomes_present, document)
 
     def amend(
-        self, reason: str, data: Data = None, *, sign: StrPath | None = None, timestamp: str | None = None
+        self,
+        reason: str,
+        data: Data = None,
+        *,
+        sign: StrPath | None = None,
+        timestamp: str | None = None,
+        scheduler: Scheduler = None,
     ) -> Amended:
         """Add what has changed to the lock."""
         from prespec.lock.registry import Evidence
 
-        registry = self._registry(data)
-        registry.amend(reason, Evidence(_optional(sign), timestamp))
+        with self._registry(data, scheduler) as registry:
+            registry.amend(reason, Evidence(_optional(sign), timestamp))
         head = registry.required().head
         return Amended(head.digest, head.outcomes_present, head.changes)
 
-    def diff(self, revision: str | None = None, data: Data = None) -> list[str]:
+    def diff(self, revision: str | None = None, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
         """The changes in meaning since the lock, or since a git revision."""
         from prespec.lock.revisions import since_lock, since_revision
 
-        registry = self._registry(data)
-        return since_lock(registry) if revision is None else since_revision(registry, self.path, revision)
+        with self._registry(data, scheduler) as registry:
+            return since_lock(registry) if revision is None else since_revision(registry, self.path, revision)
 
-    def bundle(self, folder: StrPath, archive: StrPath, data: Data = None, *, with_data: bool = False) -> list[str]:
+    def bundle(
+        self,
+        folder: StrPath,
+        archive: StrPath,
+        data: Data = None,
+        *,
+        with_data: bool = False,
+        scheduler: Scheduler = None,
+    ) -> list[str]:
         """Verify a run's output, and put it in a zip file with the spec and the lock. Gives the names in the archive."""
         from prespec.bundle import write_bundle
 
-        self.verify(folder, data)
-        context = self._context(data) if with_data else None
-        return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), context)
+        self.verify(folder, data, scheduler=scheduler)
+        with self._context(data) if with_data else nullcontext() as context:
+            return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), context)
 
     def sample(
         self,
@@ -194,22 +231,30 @@ class Spec:
         analysis: str | None = None,
         show: Sequence[str] = (),
         data: Data = None,
+        *,
+        scheduler: Scheduler = None,
     ) -> list[str]:
         """Draw a `measure` analysis's audit, write the raters' sheet as .xlsx or .csv, and give the keys that were drawn."""
         from prespec.sampling import sample
 
-        return sample(self._registry(data), str(self.path), Path(sheet), analysis, show)
+        with self._registry(data, scheduler) as registry:
+            return sample(registry, str(self.path), Path(sheet), analysis, show)
 
-    def _registry(self, data: Data) -> "Registry":
+    @contextmanager
+    def _registry(self, data: Data, scheduler: Scheduler, progress: bool = False) -> "Iterator[Registry]":
         from prespec.lock.registry import Registry
 
-        return Registry.of(self.plan, self.path, self._context(data))
+        with self._context(data, scheduler, progress) as context:
+            yield Registry.of(self.plan, self.path, context)
 
-    def _context(self, data: Data, progress: bool = False) -> "Context":
+    @contextmanager
+    def _context(self, data: Data, scheduler: Scheduler = None, progress: bool = False) -> "Iterator[Context]":
         from prespec_runtime.context import Context
         from prespec_runtime.workers import no_progress
 
-        return Context(self.path.parent, self._files(data), progress_bar if progress else no_progress)
+        files = self._files(data)
+        with _workers(scheduler) as workers:
+            yield Context(self.path.parent, files, progress_bar if progress else no_progress, workers=workers)
 
     def _files(self, data: Data) -> "dict[str, Path | Held]":
         tables = [table.name for table in self.plan.tables]
@@ -222,6 +267,17 @@ class Spec:
             remedy = did_you_mean(name, tables) or f"The tables are {listing(tables)}."
             raise refusal(Code.UNKNOWN_NAME, f"the spec has no `data` block `{name}`", remedy, place=str(self.path))
         return {name: _source(name, given) for name, given in data.items()}
+
+
+def _workers(scheduler: Scheduler) -> "AbstractContextManager[Workers]":
+    if scheduler is None:
+        from prespec_runtime.workers import Threads
+
+        return nullcontext(Threads())
+    require("distributed", "dask")
+    from prespec_runtime.cluster import connected
+
+    return connected(scheduler)
 
 
 def _source(name: str, given: "StrPath | Frame") -> "Path | Held":

@@ -2,15 +2,31 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from prespec_compiler.diagnostics import Code, refusal
 
+WRITING = threading.Lock()
+"""Whoever ends the process early takes this first."""
+
 
 def write_together(folder: Path, contents: Mapping[str, bytes], obsolete: Iterable[str] = ()) -> None:
+    """Ctrl-C takes effect before or after: Python interrupts only the main thread, which waits for the one that writes."""
+
+    def write() -> None:
+        with WRITING:
+            _write(folder, contents, obsolete)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write).result()
+
+
+def _write(folder: Path, contents: Mapping[str, bytes], obsolete: Iterable[str]) -> None:
     """Put every file on disk under a temporary name. Only then move them all into place, and remove the obsolete."""
     drafts = {
         path: path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp") for path in map(folder.joinpath, contents)

@@ -12,7 +12,9 @@ import prespec
 from prespec_reports.rehearsal import render_rehearsal
 from prespec_runtime.context import Context
 from prespec_runtime.rehearsal import summary
+from prespec_runtime.rehearsal.processes import Processes
 from prespec_runtime.rehearsal.rehearse import rehearse
+from prespec_runtime.workers import Threads
 from studies import block, csv_text, write_study
 
 Z = stats.norm.isf(0.025)
@@ -25,9 +27,9 @@ NOISY = "benchmark y", "noise gaussian se", "dependence independent", "planning 
 BOX = "box [low, high]", "planning truth 0"
 
 
-def rehearsal(folder, blocks, runs, study="", data=None, workers=1, **files):
+def rehearsal(folder, blocks, runs, study="", data=None, workers=None, **files):
     plan = prespec.load(write_study(folder, blocks, study, **files)).plan
-    return rehearse(plan, Context(folder, data or {}), runs, workers=workers)
+    return rehearse(plan, Context(folder, data or {}, workers=workers or Threads()), runs)
 
 
 def comparison(*lines, name="it"):
@@ -205,11 +207,11 @@ def test_the_seed_decides_the_result_and_the_workers_do_not(tmp_path):
     text, table = panel("planning slope 0.25", "planning sd 1")
     text += TABLES + comparison(*NOISY, "planning spread 1", name="other")
     alone = rehearsal(tmp_path, text, 30, t=table, units=FORECASTS)
-    assert rehearsal(tmp_path, text, 30, workers=2).to_json() == alone.to_json()
+    assert rehearsal(tmp_path, text, 30, workers=Processes(2)).to_json() == alone.to_json()
     assert rehearsal(tmp_path, text, 30, study="seed 1").analyses != alone.analyses
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [Threads(), Processes(2)], ids=["here", "processes"])
 def test_progress_counts_every_run(tmp_path, workers):
     steps = []
 
@@ -219,7 +221,7 @@ def test_progress_counts_every_run(tmp_path, workers):
         yield steps.append
 
     plan = prespec.load(write_study(tmp_path, TABLES + comparison(*NOISY), units=FORECASTS)).plan
-    rehearse(plan, Context(tmp_path, {}, progress), 50, workers=workers)
+    rehearse(plan, Context(tmp_path, {}, progress, workers=workers), 50)
     assert (steps[0], sum(steps[1:])) == (("it", 50), 50)
 
 

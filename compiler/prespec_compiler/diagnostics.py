@@ -45,6 +45,7 @@ class Code(StrEnum):
     NO_ROWS = "E509"
     CONFLICT = "E510"
     NOT_ESTIMABLE = "E511"
+    WORKERS = "E512"
     CHANGED_SPEC = "E601"
     CHANGED_DATA = "E602"
     OTHER_VERSION = "E603"

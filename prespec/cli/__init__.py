@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from prespec.cli import designing, editing, helping, registering, running, writing
+from prespec.cli.interrupt import interruptible
 from prespec.cli.printing import Exit, hint, located, show
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import PrespecError, VerificationError
@@ -16,7 +17,8 @@ class _Commands(click.Group):
         """As a program. Start-up is mostly imports, whose objects the collector would scan again and again."""
         gc.set_threshold(200_000, 20, 100)
         try:
-            return super().__call__(*args, **kwargs)
+            with interruptible():
+                return super().__call__(*args, **kwargs)
         finally:
             gc.freeze()
 
@@ -26,6 +28,8 @@ class _Commands(click.Group):
         except PrespecError as error:
             show(*located(error))
             ctx.exit(Exit.NOT_VERIFIED if isinstance(error, VerificationError) else Exit.FAULT)
+        except KeyboardInterrupt:
+            ctx.exit(Exit.INTERRUPTED)
         finally:
             hint(ctx)
 

@@ -33,4 +33,9 @@ data_option = click.option(
 )
 
 
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Share the work among the workers of this Dask scheduler."
+)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of sentences.")

@@ -22,6 +22,7 @@ class Exit(IntEnum):
     FAULT = 1
     NOT_VERIFIED = 3
     NOT_STRICT = 4
+    INTERRUPTED = 130
 
 
 def located(error: PrespecError) -> tuple[tuple[Diagnostic, ...], str, str]:

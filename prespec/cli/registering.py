@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from prespec import api
-from prespec.cli.options import PATH, data_option, spec_argument
+from prespec.cli.options import PATH, data_option, scheduler_option, spec_argument
 from prespec.cli.printing import say
 
 _sign_option = click.option("--sign", type=PATH, metavar="KEY", help="Sign the entry with this SSH key.")
@@ -21,9 +21,10 @@ _timestamp_option = click.option(
 @data_option
 @_sign_option
 @_timestamp_option
-def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | None) -> None:
+@scheduler_option
+def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | None, scheduler: str | None) -> None:
     """Register the plan and the frozen values in NAME.lock."""
-    done = api.load(spec).lock(data, sign=sign, timestamp=timestamp)
+    done = api.load(spec).lock(data, sign=sign, timestamp=timestamp, scheduler=scheduler)
     say(
         f"Locked {spec}, {_presence(done.outcomes_present)}. Commit the lock, and publish its digest:",
         [done.digest, f"The text for a registry is in {done.document}."],
@@ -36,9 +37,12 @@ def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | N
 @data_option
 @_sign_option
 @_timestamp_option
-def amend(spec: Path, reason: str, data: dict[str, str], sign: Path | None, timestamp: str | None) -> None:
+@scheduler_option
+def amend(
+    spec: Path, reason: str, data: dict[str, str], sign: Path | None, timestamp: str | None, scheduler: str | None
+) -> None:
     """Add a change of the plan or the data to the lock."""
-    done = api.load(spec).amend(reason, data, sign=sign, timestamp=timestamp)
+    done = api.load(spec).amend(reason, data, sign=sign, timestamp=timestamp, scheduler=scheduler)
     say(f"Amended {spec}, {_presence(done.outcomes_present)}:", done.changes)
     say("Commit the lock, and publish its digest:", [done.digest])
 
@@ -51,7 +55,8 @@ def _presence(outcomes: bool) -> str:
 @spec_argument
 @click.argument("revision", required=False)
 @data_option
-def diff(spec: Path, revision: str | None, data: dict[str, str]) -> None:
+@scheduler_option
+def diff(spec: Path, revision: str | None, data: dict[str, str], scheduler: str | None) -> None:
     """Show the change in meaning since the lock, or since a git revision."""
-    changes, since = api.load(spec).diff(revision, data), revision or "the lock"
+    changes, since = api.load(spec).diff(revision, data, scheduler=scheduler), revision or "the lock"
     say(f"Since {since}:" if changes else f"Nothing has changed in meaning since {since}.", changes)

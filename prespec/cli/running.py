@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from prespec import api, output
-from prespec.cli.options import PATH, data_option, report_folder, spec_argument
+from prespec.cli.options import PATH, data_option, report_folder, scheduler_option, spec_argument
 from prespec.cli.printing import Exit, say
 from prespec_compiler.diagnostics import printable
 
@@ -39,11 +39,20 @@ def _where(folder: Path, formats: list[str]) -> list[str]:
 @data_option
 @click.option("--json", "as_json", is_flag=True, help="Print the results instead of the summary.")
 @click.option("--strict", is_flag=True, help="Exit 4 unless registered, with every claim supported and target met.")
-def run(spec: Path, out: Path | None, formats: list[str], data: dict[str, str], as_json: bool, strict: bool) -> None:
+@scheduler_option
+def run(
+    spec: Path,
+    out: Path | None,
+    formats: list[str],
+    data: dict[str, str],
+    as_json: bool,
+    strict: bool,
+    scheduler: str | None,
+) -> None:
     """Run a study, and write its report, results and certificate."""
     study, folder = api.load(spec), out or report_folder(spec)
     due = output.formats_due(folder, formats)
-    outcome = study.run(data, progress=sys.stderr.isatty())
+    outcome = study.run(data, progress=sys.stderr.isatty(), scheduler=scheduler)
     outcome.save(folder, formats)
     if as_json:
         click.echo(outcome.results.to_json(), nl=False)
@@ -73,9 +82,12 @@ def report(folder: Path, formats: list[str]) -> None:
 @data_option
 @click.option("--signers", type=PATH, help="An allowed-signers file, against which to check the lock's signatures.")
 @click.option("--roots", type=PATH, help="PEM certificates, against which to check the lock's timestamps.")
-def verify(spec: Path, folder: Path, data: dict[str, str], signers: Path | None, roots: Path | None) -> None:
+@scheduler_option
+def verify(
+    spec: Path, folder: Path, data: dict[str, str], signers: Path | None, roots: Path | None, scheduler: str | None
+) -> None:
     """Check a run's output against the spec, the lock and the data."""
-    checked = api.load(spec).verify(folder, data, signers=signers, roots=roots)
+    checked = api.load(spec).verify(folder, data, signers=signers, roots=roots, scheduler=scheduler)
     say(f"{folder} is verified.", checked)
 
 
@@ -85,9 +97,13 @@ def verify(spec: Path, folder: Path, data: dict[str, str], signers: Path | None,
 @click.option("--out", type=PATH, help="The archive. [default: NAME-bundle.zip, beside NAME.prespec]")
 @click.option("--with-data", is_flag=True, help="Include the data files, whole.")
 @data_option
-def bundle(spec: Path, folder: Path | None, out: Path | None, with_data: bool, data: dict[str, str]) -> None:
+@scheduler_option
+def bundle(
+    spec: Path, folder: Path | None, out: Path | None, with_data: bool, data: dict[str, str], scheduler: str | None
+) -> None:
     """Put the spec, the lock and a run's output in one archive."""
     study, archive = api.load(spec), out or spec.with_name(f"{spec.stem}-bundle.zip")
-    say(f"Wrote {archive}:", study.bundle(folder or report_folder(spec), archive, data, with_data=with_data))
+    names = study.bundle(folder or report_folder(spec), archive, data, with_data=with_data, scheduler=scheduler)
+    say(f"Wrote {archive}:", names)
     if any(getattr(call, "restrictions", None) for call in study.plan.analyses):
         say("Its certificate has a value for each unit, and is as confidential as the data.")

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, TypeVar
 
@@ -25,22 +25,32 @@ class Workers(Protocol):
     def map(self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]) -> Iterator[Result]:
         """`task(shared, item)` for each item, in order, with only a few results held at a time.
 
-        The task is a module's function, and has no side effect. It and its arguments can be pickled.
+        The task is a module's function, and has no side effect. It, its arguments and its result can be pickled.
+        Several threads may have one copy of `shared` at once.
         """
 
 
 class Threads:
     """This machine. numpy, polars, hashlib and the learners all let go of the interpreter's lock."""
 
+    def __init__(self, count: int | None = None) -> None:
+        self.count = count or min(_MOST_THREADS, os.cpu_count() or 1)
+
     def map(self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]) -> Iterator[Result]:
-        count = min(_MOST_THREADS, os.cpu_count() or 1)
-        pool, pending = ThreadPoolExecutor(count), deque[Future[Result]]()
+        pool, pending = ThreadPoolExecutor(self.count), deque[Future[Result]]()
         try:
             for item in items:
                 pending.append(pool.submit(task, shared, item))
-                if len(pending) > count:
-                    yield pending.popleft().result()
+                if len(pending) > self.count:
+                    yield _awaited(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _awaited(future: Future[Result]) -> Result:
+    """Once polars has put in its own signal handler, Ctrl-C does not end a wait that has no time limit."""
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()

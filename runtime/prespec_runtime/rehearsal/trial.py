@@ -17,6 +17,7 @@ from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Truth, World
 from prespec_runtime.results import ClaimResult, Verdict
 from prespec_runtime.tables.cohort import Cohort
+from prespec_runtime.workers import Workers
 
 
 class Score(NamedTuple):
@@ -43,7 +44,7 @@ class Trial:
     world: World
     folder: Path
 
-    def run(self, number: int) -> Run:
+    def run(self, number: int, workers: Workers) -> Run:
         """The draw depends only on the study's seed, the analysis's name and this number."""
         call = self.world.call
         random = np.random.default_rng([self.plan.study.seed, int(fingerprints([call.name])[0]), number])
@@ -51,7 +52,7 @@ class Trial:
         true = {claim.name: _holds(claim, truths[claim.group]) for claim in call.claims if claim.group in truths}
         claims: dict[str, ClaimResult] = {}
         try:
-            context = Context(self.folder, {})
+            context = Context(self.folder, {}, workers=workers)
             whole = analyse(call, self.plan, Cohort.of(self.design.filled(columns), context), context, claims)
         except PrespecError as error:
             return Run({}, {}, true, error.diagnostics)
