@@ -165,6 +165,10 @@ def _residuals(finding: EffectFinding) -> Plot:
     ends = [(x, slope * x) for x in (points[0][0], points[-1][0])]
     curves = [Curve("Mean in each bin", points, dots=True), Curve("The fitted slope", ends)]
     caption = "What the controls leave of each, in the first repeat. A bend or a lone point speaks against one slope."
+    if finding.plotted_rows:
+        caption += (
+            f" The means are of {finding.plotted_rows:,} rows drawn at random; the slope is that of all the rows."
+        )
     return plot(
         "Residual against residual",
         caption,

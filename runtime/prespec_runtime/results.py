@@ -197,6 +197,8 @@ class EffectFinding(Finding, kw_only=True, tag="effect"):
     drift: str
     environment: str | None
     folds: int
+    plotted_rows: int | None = None
+    """How many rows were drawn for `binned_residuals`, unless it has them all."""
     groups: dict[str, "EffectFinding"] = {}
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.effect.grouping import chunks, member_of_each
 from prespec_runtime.effect.sample import Sample, crossed
+from prespec_runtime.effect.scatter import Within
 from prespec_runtime.estimability import not_estimable, sweep
 from prespec_runtime.tables.selection import Factor
 
@@ -20,7 +22,6 @@ SQUARED = "\n²"
 """Ends the name of a square that a learner has added. No expression ends like this."""
 _EXPLAINED = 1e-8
 _MOST_SWEEPS = 2000
-_ROWS_AT_ONCE = 16_384
 
 
 class Design:
@@ -42,13 +43,19 @@ class Design:
         self.learnt = [factor for factor in left if not any(factor is own for own in inside)]
         self.fixed = 1 + sum(len(factor.levels) for factor in self.learnt)
         self.names = [*sample.numbers, *(factor.name for factor in sample.categories for _ in factor.levels)]
+        self.numeric = self.fixed + np.append(np.arange(len(sample.numbers)), len(self.names) + np.arange(2))
+        """The rows of the matrix that are not indicators."""
+        self.within = Within(sample.scatter, self.weights, self.numeric) if sample.scatter else None
         self._fill()
         self._atoms = crossed(sample.block, apart) if apart else sample.block
         self._by_atom: Floats | None = None
         if len(self._atoms.levels) <= min(5000, 2e7 / len(self.matrix) ** 2):
             self._by_atom = self._products(self._atoms.codes, len(self._atoms.levels))
-        self.saturated = False
-        self.controls = self._useful_controls()
+        self.saturated, products = False, self.products(0 * self.apart.codes, 1)[0]
+        self._squares = products.diagonal()
+        self.variances = self._squares[-2:]
+        """Of the treatment and the outcome."""
+        self.controls = self._useful_controls(products)
 
     def is_demeaned(self, factor: Factor) -> bool:
         return self.demeaned is not None and factor.constant_within(self.demeaned)
@@ -79,15 +86,21 @@ class Design:
         self.means = np.zeros((height, len(totals)))
         """What demeaning took from each row of the matrix, less the overall mean."""
         for at, values in enumerate(self._columns(), start=1):
-            row, size = self.matrix[at], max(values.max(), -values.min())
+            row, origin = self.matrix[at], self.within.origin(at) if self.within else 0
+            size = max(values.max() + origin, -values.min() - origin)
             np.subtract(values, self.weights @ values, out=row)
             if self.demeaned:
                 self.means[at] = sums_by(groups, self.weights * row) / totals
                 row -= self.means[at][groups]
             if self.also_demeaned:
                 self._demean_in_turn(row)
-            if max(row.max(), -row.min()) <= 1e-12 * size:
+            if max(row.max(), -row.min()) <= 1e-12 * size and self._deviations(at).max(initial=0) <= 1e-12 * size:
                 row[:] = 0
+                if self.within:
+                    self.within.forget(at)
+
+    def _deviations(self, at: int) -> Floats:
+        return self.within.deviations(at) if self.within else np.zeros(0)
 
     def _columns(self) -> Iterator[Floats]:
         sample = self.sample
@@ -111,35 +124,37 @@ class Design:
 
     def _products(self, codes: Indices, count: int) -> Floats:
         sums = np.zeros((count, len(self.matrix), len(self.matrix)))
-        for code, rows in chunks(codes):
+        for code, rows in chunks(codes, len(self.matrix)):
             scaled = self.matrix[:, rows] * np.sqrt(self.weights[rows])
             sums[code] += scaled @ scaled.T
+        if self.within:
+            self.within.add_products(sums, codes)
         return sums
 
     def combine(self, codes: Indices, coefficients: Floats) -> Floats:
         """For each row, its code's coefficients times its column of the matrix."""
         result = np.empty((coefficients.shape[-1], len(codes)))
-        for code, rows in chunks(codes if self._by_atom is None else self._atoms.codes):
+        for code, rows in chunks(codes if self._by_atom is None else self._atoms.codes, len(self.matrix)):
             result[:, rows] = coefficients[code if self._by_atom is None else codes[rows][0]].T @ self.matrix[:, rows]
         return result
 
-    def _useful_controls(self) -> Indices:
+    def _useful_controls(self, products: Floats) -> Indices:
         """The rows of the matrix that are controls, less the redundant ones. Refuses a treatment that they explain."""
-        products = self.products(0 * self.apart.codes, 1)[0]
         for at, noun in ((-2, "treatment"), (-1, "outcome")):
             if products[at, at] == 0:
                 within = f" within each level of `{self.demeaned.name}`, which is absorbed" if self.demeaned else ""
                 raise not_estimable(f"the {noun} is constant{within}", f"Check the {noun}, the filters and `absorb`.")
-        treatment = self.targets[0]
-        unusual = np.abs(treatment - (0 if self.demeaned else np.median(treatment))) > 1e-12 * np.abs(treatment).max()
-        if len(blocks := np.flatnonzero(np.bincount(self.sample.block.codes[unusual]))) == 1:
+        if len(blocks := self._unusual_blocks()) == 1:
             message = f"all the variation in the treatment is in the block `{self.sample.block.levels[blocks[0]]}`"
             raise not_estimable(
                 message, "Use data in which it varies in several blocks.", "One block cannot show its own error."
             )
         candidates, (independent, left) = np.arange(self.fixed, len(products) - 2), sweep(products)
         # With as many columns as distinct rows, anything is explained, and only a learner that tunes can tell what matters.
-        self.saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
+        if self.within and len(self.within.rows):
+            self.saturated = left <= _EXPLAINED and self._spans_every_block(int(independent[:-2].sum()))
+        else:
+            self.saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
         varying = self.fixed + np.flatnonzero(products.diagonal()[candidates])
         if self.saturated:
             left = 1 - (products[varying, -2] ** 2 / products.diagonal()[varying] / products[-2, -2]).max(initial=0)
@@ -155,6 +170,28 @@ class Design:
         return np.array(
             [at for at in candidates if self.names[at - self.fixed] in useful and products[at, at] > 0], np.intp
         )
+
+    def _unusual_blocks(self) -> Indices:
+        """Those in which the treatment is not always what it is in most blocks."""
+        treatment, block, deviations = self.targets[0], self.sample.block, self._deviations(len(self.matrix) - 2)
+        usual = 0 if self.demeaned else np.median(treatment[member_of_each(block.codes, len(block.levels))])
+        noise = 1e-12 * max(np.abs(treatment).max(), deviations.max(initial=0))
+        unusual = np.abs(treatment - usual) > noise
+        if self.within:
+            unusual[self.within.rows[deviations > noise]] = True
+        return np.flatnonzero(np.bincount(block.codes[unusual]))
+
+    def _spans_every_block(self, rank: int) -> bool:
+        """Means do not tell how many rows were distinct. If the columns can fit any, each adds one to its block's rank."""
+        assert self.within
+        block, intercept = self.sample.block.codes, int(self.demeaned is not None)
+        for code, rows in chunks(block):
+            products = ((self.matrix[:, rows] * self.weights[rows]) @ self.matrix[:, rows].T)[None]
+            self.within.add_products(products, (block == code) - 1)
+            products[0] *= np.outer(*[products[0].diagonal() > 1e-24 * products[0, 0, 0] * self._squares] * 2)
+            if (rank := rank - int(sweep(products[0])[0].sum()) + intercept) < intercept:
+                return False
+        return True
 
     def distinct_rows(self) -> int:
         """Counted only as far as the number of columns and demeaned levels."""
@@ -175,16 +212,6 @@ class Design:
 
 def demeaned(values: Floats, groups: Indices, weights: Floats) -> Floats:
     return values - (sums_by(groups, weights * values) / sums_by(groups, weights))[groups]
-
-
-def chunks(codes: Indices) -> Iterator[tuple[int, Indices | slice]]:
-    """Each code with its rows, a limited number at a time."""
-    order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
-    counts = np.bincount(codes)
-    for code, (end, count) in enumerate(zip(counts.cumsum().tolist(), counts.tolist(), strict=True)):
-        for start in range(end - count, end, _ROWS_AT_ONCE):
-            span = slice(start, min(end, start + _ROWS_AT_ONCE))
-            yield code, span if order is None else order[span]
 
 
 def _indicators(factors: list[Factor] | tuple[Factor, ...]) -> Iterator[Floats]:

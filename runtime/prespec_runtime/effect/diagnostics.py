@@ -23,10 +23,10 @@ def influence(fit: CrossFit, repeat: Repeat) -> list[Influence]:
     return [Influence(fit.sample.block.levels[at], float(shift[at]), float(leverage[at])) for at in order]
 
 
-def binned_residuals(fit: CrossFit) -> list[tuple[float, float]]:
+def binned_residuals(weights: Floats, residuals: Floats) -> list[tuple[float, float]]:
     """Means in equally spaced bins of the treatment's residual, so that no single row is shown."""
-    weights, (treatment, outcome) = fit.sample.weights, fit.residuals
-    spread = np.sqrt(weights @ treatment**2)
+    treatment, outcome = residuals
+    spread = np.sqrt(weights @ treatment**2) or 1
     code = np.clip((treatment / spread + 2.5) * _BINS / 5 + 0.37, 0, _BINS - 1).astype(np.intp)
     totals = sums_by(code, weights)
     shown = totals > 0.01
@@ -45,24 +45,31 @@ def predicts_both_residuals(fit: CrossFit, factor: Factor) -> bool:
     if not 2 <= levels <= len(level) / 2:
         return False
 
-    def tail(residuals: Floats) -> float:
+    def tail(residuals: Floats, loss: float) -> float:
         means = sums_by(cells.codes, weights * residuals) / sums_by(cells.codes, weights)
         fitted = (sums_by(level, means) / np.bincount(level))[level]
         between, within = ((fitted - means.mean()) ** 2).sum(), ((means - fitted) ** 2).sum()
-        if between <= 1e-12 * len(level) * (weights @ residuals**2):
+        if between <= 1e-12 * len(level) * loss:
             return 1.0
         return f_tail(
             between / (levels - 1) / max(within / (len(level) - levels), 1e-300), levels - 1, len(level) - levels
         )
 
-    return all(tail(residuals) < 0.01 for residuals in fit.residuals)
+    losses = float(fit.repeats[0].b.sum()), fit.repeats[0].outcome_loss
+    return all(tail(residuals, loss) < 0.01 for residuals, loss in zip(fit.residuals, losses, strict=True))
 
 
-def warnings(found: EffectFinding, predictive: list[str], trends: tuple[str, ...]) -> list[str]:
+def warnings(
+    found: EffectFinding, predictive: list[str], unwatched: tuple[str, ...], trends: tuple[str, ...]
+) -> list[str]:
     out = [
         f"{name} predicts both the treatment's and the outcome's residuals, so `drift none` may give a false slope. "
         f"Consider `drift additive across {name}`."
         for name in predictive
+    ]
+    out += [
+        f"{name} has too many levels in the blocks to check, in a table in pieces, whether it predicts both residuals."
+        for name in unwatched
     ]
     if found.blocks < _FEW:
         out.append(

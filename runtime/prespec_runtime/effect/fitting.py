@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prespec_runtime.arrays import Floats, sums_by
+from prespec_runtime.arrays import Floats, Indices, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import Dealer, require_enough_blocks
@@ -16,6 +16,9 @@ from prespec_runtime.workers import Workers
 
 _ENOUGH_BLOCKS, _ENOUGH_WITH_FIXED_FOLDS, _LARGE_INFLATION = 40, 10, 1.5
 """With enough blocks in every stratum the default is the textbook CR3, unless the inflation is large all the same."""
+_PRODUCTS = ((0, 1), (0, 0), (1, 1), (0, 2), (1, 2))
+"""Pairs of the treatment's residual, the outcome's and the echo."""
+TREES = ("forest", "boosting")
 
 
 class Repeat(NamedTuple):
@@ -28,7 +31,7 @@ class Repeat(NamedTuple):
 
 
 class CrossFit:
-    """`residuals` are those of the first repeat."""
+    """`residuals` are those of the first repeat, and `fitted` has its linear learner's codes and coefficients."""
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class CrossFit:
         workers: Workers,
         advance: Callable[[float], None] = lambda _: None,
     ) -> None:
-        flexible = learner in ("forest", "boosting")
+        flexible = learner in TREES
         self.sample = trees.with_squares(trees.canonical(sample)) if flexible else sample
         require_enough_blocks(self.sample, folds)
         self.design = design = Design(self.sample)
@@ -62,16 +65,25 @@ class CrossFit:
             dealt = self.dealer.deal(repeat)
             fitted = linear.cross_fit(design, dealt, "ridge" if flexible else learner)
             residuals = flexible_part.residuals(dealt, *fitted, advance) if flexible_part else design.combine(*fitted)
-            self.repeats.append(self._scored(residuals))
+            self.repeats.append(self._scored(self._block_sums(residuals, *fitted)))
             if repeat == 0:
-                self.residuals = residuals[:2]
+                self.residuals, self.fitted = residuals[:2], fitted
             advance(not flexible)
 
-    def _scored(self, residuals: Floats) -> Repeat:
-        block, weights = self.sample.block, self.sample.weights
-        weighted = weights * residuals[0]
-        a, b = (sums_by(block.codes, weighted * row) for row in residuals[1::-1])
-        if b.sum() <= 1e-8 * (weights @ self.design.targets[0] ** 2):
+    def _block_sums(self, residuals: Floats, codes: Indices, coefficients: Floats) -> Floats:
+        """Each block's weighted sum of each of the `_PRODUCTS`."""
+        block, weighted = self.sample.block.codes, self.sample.weights * residuals[:2]
+        sums = np.array([sums_by(block, weighted[left] * residuals[right]) for left, right in _PRODUCTS])
+        if within := self.design.within:
+            forms = within.forms(codes, *(coefficients[..., side] for side in np.transpose(_PRODUCTS)))
+            sums += [sums_by(block[within.rows], own, sums.shape[1]) for own in forms]
+        return sums
+
+    def _scored(self, sums: Floats) -> Repeat:
+        block, (a, b, losses, treatment_echoes, outcome_echoes) = self.sample.block, sums
+        # Rounding can take a sum of squares that comes from covariances just below zero.
+        a, b, loss = a.copy(), np.maximum(b, 0), max(float(losses.sum()), 0.0)
+        if b.sum() <= 1e-8 * self.design.variances[0]:
             raise not_estimable(
                 "the learner predicts the treatment exactly from the controls", "Remove the controls that fix it."
             )
@@ -81,6 +93,5 @@ class CrossFit:
             raise not_estimable(
                 message, "Use data in which it varies in several blocks.", "One block cannot show its own error."
             )
-        echoes = sums_by(block.codes, weights * residuals[2] * (residuals[1] - a.sum() / b.sum() * residuals[0]))
-        slope = jackknife(a, b, echoes, self._least_inflation)
-        return Repeat(a, b, float(weights @ residuals[1] ** 2), slope)
+        echoes = outcome_echoes - a.sum() / b.sum() * treatment_echoes
+        return Repeat(a, b, loss, jackknife(a, b, echoes, self._least_inflation))

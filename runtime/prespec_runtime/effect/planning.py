@@ -12,9 +12,10 @@ from prespec_compiler.terms import number, show
 from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import generator, student_above
 from prespec_runtime.effect import inference
-from prespec_runtime.effect.analysis import block_weights_of, needs, sample_of
-from prespec_runtime.effect.fitting import CrossFit
+from prespec_runtime.effect.analysis import needs
+from prespec_runtime.effect.fitting import TREES, CrossFit
 from prespec_runtime.effect.folds import FEWEST_BLOCKS
+from prespec_runtime.effect.points import Points
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.job import in_part
 from prespec_runtime.planning import Outlook, equicorrelated, mean_and_error
@@ -35,7 +36,8 @@ def foresee(call: Effect, outlook: Outlook) -> dict[str | None, Prospect]:
         controls=tuple(term for term in call.controls if term not in late),
     )
     job = outlook.job(needs(stand_in, outlook.frame))
-    whole = sample_of(stand_in, job.selection)
+    points = Points.of(structs.replace(stand_in, by=None), job.selection, watching=False)
+    whole = points.sample()
     wanted = {"sd": "the standard deviation of the outcome that the treatment and the controls leave"}
     if guessed:
         wanted["treatment_sd"] = "that of the treatment, which is not frozen, after the controls"
@@ -49,7 +51,7 @@ def foresee(call: Effect, outlook: Outlook) -> dict[str | None, Prospect]:
             f"The controls {listing(list(map(show, late)))} are not frozen, and are left out."
             + " If they predict the treatment, the interval will be wider." * (not guessed)
         )
-    weights, found = block_weights_of(stand_in, job.selection, whole), {}
+    weights, found = points.block_weights, {}
     with job.context.progress(call.name, len(job.parts)) as advance:
         for part in job.parts:
             with in_part(call, part):
@@ -76,7 +78,7 @@ def _prospect(call: Effect, sample: Sample, guessed: bool, alpha: float, outlook
         return values * (outlook.number(name) or 0)
 
     workers = outlook.context.workers
-    trees = call.learner in ("forest", "boosting")
+    trees = call.learner in TREES
     most, repeats = (_MOST_WITH_TREES, 1) if trees else (_MOST_DRAWS, min(call.repeats, _MOST_REPEATS))
     learner = "ols" if not trees and _has_few_controls(sample) else call.learner
     widths: list[float] = []

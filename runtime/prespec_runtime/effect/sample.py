@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.effect.grouping import numbered, sorting
+from prespec_runtime.effect.scatter import Scatter
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.tables.selection import Factor
 
@@ -25,6 +27,8 @@ class Sample:
     drift: Literal["none", "additive", "arbitrary"] = "none"
     environment: Factor | None = None
     fold: Factor | None = None
+    scatter: Scatter | None = None
+    """If some rows are the means of many. Only for the linear learners."""
 
     def among(self, rows: Indices | slice, weights: Floats | None = None) -> "Sample":
         weights = self.weights[rows] if weights is None else weights
@@ -37,6 +41,7 @@ class Sample:
             absorbed=tuple(factor.among(rows) for factor in self.absorbed),
             environment=self.environment and self.environment.among(rows),
             fold=self.fold and self.fold.among(rows),
+            scatter=self.scatter and self.scatter._replace(slots=self.scatter.slots[rows]),
         )
 
     def weighted(self, members: Indices | slice, block_weights: Floats | None) -> "Sample":
@@ -53,10 +58,10 @@ class Sample:
             if self.environment is None
             else block[kept] * len(self.environment.levels) + self.environment.codes[rows[kept]]
         )
-        kept = kept[np.argsort(order, kind="stable")]
+        kept = kept[sorting(order)]
         return self.among(rows[kept], weights[kept])
 
 
 def crossed(first: Factor, second: Factor) -> Factor:
-    pairs, codes = np.unique(first.codes * len(second.levels) + second.codes, return_inverse=True)
+    pairs, codes = numbered(first.codes * len(second.levels) + second.codes, len(first.levels) * len(second.levels))
     return Factor(first.name, codes, first.levels[pairs // len(second.levels)])
