@@ -5,14 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+import numpy as np
 import polars as pl
 
-from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, listing, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, Shown, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
 from prespec_runtime.tables.sheet import ENCODING_REMEDY
+from prespec_runtime.tables.texts import SAMPLE, codes_among, distinct_if_few, joined, spellings_repeat
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "."]
+_USUAL_BLANKS = ["", "NA", "."]
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0) | dict.fromkeys(
     ("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0
 )
@@ -22,7 +25,6 @@ _ERRORS = [UNCALCULATED, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NUL
 _ERROR_REMEDY = "Mend the formula, or empty the cell. Then calculate and save the workbook in a spreadsheet program."
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y")
-_SAMPLE = 20_000
 _OTHER = {".": ",", ",": "."}
 _GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}([{0}][0-9]{{3}})+([{1}][0-9]+)?$"
 _IN_DOUBT = r"^[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
@@ -39,12 +41,15 @@ class Cells:
         if count := int(bad.sum()):
             row = int(bad.arg_true()[0])
             value = (self.text[row] or "").strip()
+            reason = f"The same goes for {counted(count - 1, 'more cell')} in this column." * (count > 1)
+            general = remedy if isinstance(remedy, str) else remedy("")
             raise refusal(
                 Code.CELL,
                 f"`{value[:60]}` {problem}",
                 remedy if isinstance(remedy, str) else remedy(value),
                 place=self.place(row),
-                reason=f"The same goes for {counted(count - 1, 'more cell')} in this column." * (count > 1),
+                reason=reason,
+                shows=Shown((self.spec.name,), f"this cell {problem}", reason, general),
             )
 
 
@@ -60,10 +65,12 @@ def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | N
     """A mark is shown by a number in which it cannot be separating thousands."""
     shown = {"."} if points_seen else set()
     for cells in columns:
-        text = _bare_number(cells)
+        if "." in shown:
+            break
+        text = _bare_number(replace(cells, text=distinct_if_few(cells.text)))
         for mark, other in _OTHER.items():
-            has_mark = text.str.contains(f"[0-9][{mark}][0-9]")
-            if (has_mark & ~text.str.contains(_GROUPED.format(mark, other))).any():
+            marked = text.filter(text.str.contains(f"[0-9][{mark}][0-9]"))
+            if not marked.str.contains(_GROUPED.format(mark, other)).all():
                 shown.add(mark)
     return Notation("." if "." in shown else "," if shown else default, declared=False)
 
@@ -71,12 +78,24 @@ def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | N
 def convert(cells: Cells, notation: Notation, *, is_key: bool, dates: str | None = None) -> pl.Series:
     """Where spellings repeat, each is converted once. A fault is then looked for again, to give its row."""
     text = cells.text
-    if len(text) > _SAMPLE and text.head(_SAMPLE).n_unique() < _SAMPLE * 0.6:
-        spellings = text.unique().drop_nulls()
-        with suppress(PrespecError):
-            values = _convert(replace(cells, text=spellings), notation, is_key, dates)
-            return values.gather(text.cast(pl.Enum(spellings)).to_physical())
+    if len(text) > SAMPLE:
+        is_category, repeat = cells.spec.type == "category", spellings_repeat(text)
+        if is_category and not repeat and not cells.spec.levels and _is_tidy(text, is_key):
+            return text
+        if repeat or (is_category and not is_key):
+            spellings = text.unique().drop_nulls()
+            with suppress(PrespecError):
+                values = _convert(replace(cells, text=spellings), notation, is_key, dates)
+                return text if is_category and values.equals(spellings) else values.gather(codes_among(text, spellings))
     return _convert(cells, notation, is_key, dates)
+
+
+def _is_tidy(text: pl.Series, is_key: bool) -> bool:
+    """Whether the bytes alone show that `_category` would change nothing and refuse nothing."""
+    codes = np.frombuffer(joined(text), np.uint8)
+    if codes.min(initial=255) <= ord("#") or codes.max(initial=0) > ord("~") or not text.str.len_bytes().min():
+        return False
+    return is_key or not ((codes == ord(".")).any() or (codes - np.uint8(ord("A")) < 26).any())
 
 
 def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) -> pl.Series:
@@ -97,12 +116,26 @@ def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) 
 
 
 def needs_no_text(values: pl.Series, spec: ColumnSpec) -> bool:
-    """Whether a column that was read straight as numbers is whole and valid. If not, its text says why."""
-    numbers = values.to_numpy()
+    """Whether every cell of a column that was read straight as numbers is valid or null. If not, its text says why."""
+    numbers = values.drop_nulls().to_numpy()
     if spec.type == "flag":
         return bool(((numbers == 0) | (numbers == 1)).all())
     low, high = map(float, spec.range or (f"-1e{MAX_EXPONENT}", f"1e{MAX_EXPONENT}"))
     return not len(numbers) or bool(low <= numbers.min() and numbers.max() <= high)
+
+
+def plain_numbers(text: pl.Series) -> pl.Series:
+    """Null for the usual spellings of a blank, and NaN for any other cell that is not plainly a number."""
+    blank = text.is_in(_USUAL_BLANKS).fill_null(True)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > blank.sum():
+        numbers = text.str.strip_chars_start(" \t").cast(pl.Float64, strict=False).fill_null(np.nan).set(blank, None)
+    return numbers
+
+
+def has_words(text: pl.Series) -> bool:
+    """Whether some cell is neither a plain number nor a blank."""
+    return not all_blank(text.filter(plain_numbers(text).is_nan()))
 
 
 def all_blank(text: pl.Series) -> bool:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -15,12 +15,15 @@ import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
 from prespec_compiler.plan import ColumnSpec
-from prespec_runtime.arrays import Indices
+from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.tables.cells import plain_numbers
 from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
+from prespec_runtime.tables.skeleton import regular_rows
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_ROWS = 100
 _HEADER_BYTES = 2**20
+_GLIMPSE = 2**15
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -34,38 +37,71 @@ class DelimitedSheet(Sheet):
 
     separator: str
     body: Callable[[], Iterable[bytes]]
+    top: bytes
+    """Its first few records."""
 
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
         if not types or not len(self.lines):
             return {position: pl.Series(dtype=dtype) for position, dtype in types.items()}
         numbers = {position: np.empty(len(self.lines)) for position, dtype in types.items() if dtype == pl.Float64}
         texts: dict[int, list[pl.Series]] = {position: [] for position in types if position not in numbers}
-        schema, done = {str(position): types.get(position, pl.String) for position in range(len(self.header))}, 0
-        for block in self.body():
-            # polars would take a block that starts with `x^` for a compressed one.
-            shielded = block.startswith(b"x")
-            frame = pl.read_csv(
-                b"\n" + block if shielded else block,
-                skip_lines=int(shielded),
-                has_header=False,
-                separator=self.separator,
-                schema=schema,
-                columns=sorted(types),
-                ignore_errors=True,
-            )
-            if (done := done + frame.height) > len(self.lines):
+        blanks, done = dict.fromkeys(numbers, 0), 0
+        for columns in self._parsed_blocks(types):
+            start, done = done, done + len(next(iter(columns.values())))
+            if done > len(self.lines):
                 break
-            for position, values in zip(sorted(types), frame.get_columns(), strict=True):
+            for position, values in columns.items():
                 if position in numbers:
-                    numbers[position][done - frame.height : done] = values.to_numpy()
+                    numbers[position][start:done] = values.to_numpy()
+                    blanks[position] += values.null_count()
                 else:
                     texts[position].append(values)
         if done != len(self.lines):
             raise refusal(Code.ROW, "the rows cannot be told apart", "Save the file again as CSV.", place=self.file)
         return {
-            position: pl.Series(numbers[position]) if position in numbers else pl.concat(texts[position], rechunk=True)
+            position: _with_blanks(numbers.pop(position), blanks[position])
+            if position in blanks
+            else pl.concat(texts.pop(position), rechunk=True)
             for position in types
         }
+
+    def glimpse(self, positions: Collection[int]) -> dict[int, pl.Series]:
+        return (
+            self._parsed(self.top, dict.fromkeys(positions, pl.String), lenient=True) if self.top and positions else {}
+        )
+
+    def _parsed_blocks(self, types: Mapping[int, type[pl.DataType]]) -> Iterator[dict[int, pl.Series]]:
+        """Where polars finds only numbers, its nulls are empty cells. A column with a word, such as NA, goes through text."""
+        numbers, wordy = {position for position, dtype in types.items() if dtype == pl.Float64}, set[int]()
+        for block in self.body():
+            try:
+                columns = self._parsed(block, {**types, **dict.fromkeys(wordy, pl.String)}, lenient=False)
+            except pl.exceptions.ComputeError:
+                columns = self._parsed(block, dict.fromkeys(types, pl.String), lenient=True)
+            for position in (position for position in numbers if columns[position].dtype == pl.String):
+                text, columns[position] = columns[position], plain_numbers(columns[position])
+                if columns[position].drop_nans().count() < text.count():
+                    wordy.add(position)
+            yield columns
+
+    def _parsed(self, block: bytes, types: Mapping[int, type[pl.DataType]], *, lenient: bool) -> dict[int, pl.Series]:
+        # polars would take a block that starts with `x^` for a compressed one.
+        shielded = block.startswith(b"x")
+        frame = pl.read_csv(
+            b"\n" + block if shielded else block,
+            skip_lines=int(shielded),
+            has_header=False,
+            separator=self.separator,
+            schema={str(position): types.get(position, pl.String) for position in range(len(self.header))},
+            columns=sorted(types),
+            ignore_errors=lenient,
+        )
+        return dict(zip(sorted(types), frame.get_columns(), strict=True))
+
+
+def _with_blanks(numbers: Floats, blanks: int) -> pl.Series:
+    """If the file spelt a NaN of its own, the blanks cannot be told from it, and stay NaN."""
+    return pl.Series(numbers, nan_to_null=blanks > 0 and blanks == np.count_nonzero(np.isnan(numbers)))
 
 
 def delimited_sheet(
@@ -80,18 +116,18 @@ def delimited_sheet(
     header = _find_header(source, wanted, separators)
     numbered = header._replace(line=header.line + lines_before)
     body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
-    rows, last = 0, b""
+    rows, top, last = 0, b"", b""
     for last in body():
-        if (count := _regular_rows(last, header)) is None:
+        if (count := regular_rows(last, header.separator.encode(), len(header.cells))) is None:
             last, lines = _regularised(body(), numbered, source.name)
             body = [last].copy
             break
-        rows += count
+        rows, top = rows + count, top or last[: last.rfind(b"\n", 0, _GLIMPSE) + 1]
     else:
-        lines = np.arange(rows) + numbered.line + 1
+        lines = np.arange(numbered.line + 1, numbered.line + 1 + rows)
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
-    sheet = DelimitedSheet(source, header.cells, lines, "line", reading, mark, header.separator, body)
+    sheet = DelimitedSheet(source, header.cells, lines, "line", reading, mark, header.separator, body, top)
     _refuse_totals(sheet, last)
     return sheet
 
@@ -105,7 +141,7 @@ class _Header(NamedTuple):
 
 def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
     """Each record with the number of lines read so far."""
-    text = (line for block in blocks for line in io.StringIO(block.decode(errors="replace")))
+    text = (line for block in blocks for line in io.TextIOWrapper(io.BytesIO(block), "utf-8", "replace", "\n"))
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
     return ((reader.line_num, cells) for cells in reader)
@@ -133,25 +169,6 @@ def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterabl
         remedy = 'Save it as CSV in UTF-8. If it is text in UTF-16, add `encoding "utf-16"` to the `data` block.'
         raise refusal(Code.FILE, f"`{file}` is not text in UTF-8", remedy, place=file)
     raise no_such_columns(best.missing, best.cells, file, f"{file}, line {best.line}")
-
-
-def _regular_rows(body: bytes, header: _Header) -> int | None:
-    """The number of rows, if every line is one full record that is not empty. polars would pad a short one."""
-    separator = header.separator.encode()
-    gaps = separator * (len(header.cells) - 1)
-    skeleton = body.translate(None, bytes(set(range(256)) - set(separator + b'"\n')))
-    if b'"' in skeleton:
-        codes = np.frombuffer(body, np.uint8)
-        quotes = np.flatnonzero(codes == ord('"'))
-        outside = np.concatenate([quotes[0::2] - 1, quotes[1::2] + 1])
-        if not np.isin(codes[outside[(outside >= 0) & (outside < len(body))]], list(separator + b'"\n')).all():
-            return None
-        skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
-    rows = skeleton.count(b"\n")
-    if not gaps or len(skeleton) != rows * (len(gaps) + 1) or skeleton != (gaps + b"\n") * rows:
-        return None
-    empty = b'[%b" ]*+\n' % separator
-    return None if re.match(empty, body) or re.search(b"\n" + empty, body) else rows
 
 
 def _regularised(body: Iterable[bytes], header: _Header, file: str) -> tuple[bytes, Indices]:

@@ -5,7 +5,7 @@ Parquet is cut by rows, and plain text in UTF-8 by lines. Any other file is one 
 """
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -145,3 +145,10 @@ class _WithFolders(Sheet):
             cell = cell if types[position] == pl.String else cell.cast(pl.Float64, strict=False).fill_null(np.nan)
             columns[position] = cell.new_from_index(0, len(self.lines))
         return columns
+
+    def read_declared(self, kinds: Mapping[int, str]) -> dict[int, pl.Series]:
+        own = {position: kind for position, kind in kinds.items() if position < len(self.own.header)}
+        return self.own.read_declared(own) | super().read_declared({at: kinds[at] for at in kinds.keys() - own.keys()})
+
+    def glimpse(self, positions: Collection[int]) -> dict[int, pl.Series]:
+        return self.own.glimpse([position for position in positions if position < len(self.own.header)])

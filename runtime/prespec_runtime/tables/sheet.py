@@ -1,7 +1,7 @@
 """A rectangle of cells with a header: what every format is read as."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Indices
 
 ENCODING_REMEDY = 'Save the file as CSV in UTF-8, or name its encoding in the `data` block: `encoding "cp1252"`.'
+NUMERIC = ("number", "percent", "flag")
 
 
 class Origin(Protocol):
@@ -36,7 +37,15 @@ class Sheet(ABC):
 
     @abstractmethod
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
-        """These columns, as text or as numbers. As a number, a cell that is not plainly one is NaN."""
+        """These columns, as text or as numbers. As a number, a cell that is not plainly one is NaN, or null if it is blank."""
+
+    def read_declared(self, kinds: Mapping[int, str]) -> dict[int, pl.Series]:
+        """Columns of these declared types: as floats, like `read`'s, where the sheet has a quick way to them, else as text."""
+        return self.read({position: pl.Float64 if kind in NUMERIC else pl.String for position, kind in kinds.items()})
+
+    def glimpse(self, positions: Collection[int]) -> dict[int, pl.Series]:
+        """The text of the first few rows, if that is cheap. It can show which way of reading is worth trying."""
+        return {}
 
     @property
     def file(self) -> str:

@@ -20,7 +20,9 @@ from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results import InputFile
 from prespec_runtime.tables import cells
 from prespec_runtime.tables.formats import read_sheet
-from prespec_runtime.tables.sheet import Sheet
+from prespec_runtime.tables.ordering import key_order, strictly_ascending
+from prespec_runtime.tables.sheet import NUMERIC, Sheet
+from prespec_runtime.tables.texts import distinct_if_few, joined
 from prespec_runtime.tables.typed import Held
 
 EPOCH = datetime.date(1970, 1, 1)
@@ -63,9 +65,12 @@ class Table:
     def height(self) -> int:
         return len(next(iter(self.values.values())))
 
-    def record(self, name: str, row: int) -> int:
+    def records(self, name: str, rows: Indices) -> Indices:
         records = self.sources[name].records
-        return row if records is None else int(records[row])
+        return rows if records is None else records[rows]
+
+    def record(self, name: str, row: int) -> int:
+        return int(self.records(name, np.array([row]))[0])
 
     def place(self, name: str, row: int) -> str:
         if (record := self.record(name, row)) < 0:
@@ -97,11 +102,14 @@ class Table:
         if self.sources[name].spec.type in ("flag", "date"):
             return exact.Scaled(Ints(floats.astype(np.int64)), 1)
         column = self.text([name])[name]
-        text = cells.digits(column, self.notation)
+        text = cells.digits(cells.Cells(column.spec, distinct_if_few(column.text), column.place), self.notation)
         short = not ((text.str.len_bytes() > 15) | text.str.contains("[eE][+-]?[0-9]{3}")).any()
         if short and (scaled := exact.from_short_decimals(floats)):
             return scaled
-        return np.array([mpq(*value.as_integer_ratio()) for value in cells.exact_decimals(column, text)], dtype=object)
+        decimals = cells.exact_decimals(
+            column, text if len(text) == self.height else cells.digits(column, self.notation)
+        )
+        return np.array([mpq(*value.as_integer_ratio()) for value in decimals], dtype=object)
 
     def digest(self) -> str:
         """Of the declared columns' values, in key order: the same however the file was saved."""
@@ -129,9 +137,18 @@ class Table:
 def canonical(values: pl.Series) -> bytes | memoryview:
     """Text as a JSON list; anything else as little-endian doubles, with infinity for a blank."""
     if values.dtype == pl.String:
-        return msgspec.json.encode(values.to_list())
+        return _json_list(values)
     numbers: Array = (values.fill_null(np.inf).to_numpy() + 0.0).astype("<f8", copy=False)
     return numbers.data
+
+
+def _json_list(text: pl.Series) -> bytes:
+    codes = np.frombuffer(joined(text), np.uint8)
+    if not len(text) or codes.min(initial=255) < ord(" ") or (codes == ord('"')).any() or (codes == ord("\\")).any():
+        return msgspec.json.encode(text.to_list())
+    if text.null_count():
+        return b"[%b]" % joined(('"' + text + '"').fill_null("null"), ",")
+    return b'["%b"]' % joined(text, '","')
 
 
 def gather(values: pl.Series, rows: Indices | None) -> pl.Series:
@@ -191,18 +208,15 @@ def no_rows(file: str) -> PrespecError:
 def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: dict[str, list[str]]) -> Table:
     """Read plain numbers straight as floats, and everything else through its text. Each bad column gives one error."""
     table = Table(call, sheet, sources, groups, cells.Notation(call.decimal, declared=True))
-    default = sheet.default_mark
-    numeric = {name: source for name, source in sources.items() if source.spec.type in ("number", "percent", "flag")}
-    read = {}
+    shows_point, kinds = _kinds_to_try(call, sheet, sources)
+    read = sheet.read_declared(kinds)
     gappy = {}
-    if (call.decimal or default) == "." and not call.spread:
-        read = sheet.read(
-            {source.position: pl.Float64 if name in numeric else pl.String for name, source in sources.items()}
-        )
-        for name, source in numeric.items():
-            if cells.needs_no_text(values := read.pop(source.position), source.spec):
+    for name, source in sources.items():
+        if source.position in read and read[source.position].dtype != pl.String:
+            values = read.pop(source.position)
+            if source.spec.type == "date" or cells.needs_no_text(values, source.spec):
                 table.values[name] = values
-            elif (filled := values.drop_nans()).len() and cells.needs_no_text(filled, source.spec):
+            elif cells.needs_no_text(values.drop_nans(), source.spec):
                 gappy[name] = values
     texts = table.text([name for name in sources if name not in table.values], read)
     for name, values in gappy.items():
@@ -211,8 +225,8 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
             del texts[name]
     if call.decimal is None:
         numbers = [column for column in texts.values() if column.spec.type in ("number", "percent")]
-        points_seen = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
-        table.notation = cells.infer_notation(numbers, points_seen, default)
+        fractions = bool(numbers) and any((values != values.floor()).any() for values in table.values.values())
+        table.notation = cells.infer_notation(numbers, shows_point or fractions, sheet.default_mark)
         if table.notation.mark == ",":
             texts |= table.text(list(table.values))
     faults: list[Diagnostic] = []
@@ -226,6 +240,20 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
     if faults:
         raise PrespecError(*faults)
     return table
+
+
+def _kinds_to_try(call: ReadTable, sheet: Sheet, sources: dict[str, Source]) -> tuple[bool, dict[int, str]]:
+    """Whether the first rows show a decimal point, and the type to ask the sheet for. Any column can be read as a category."""
+    mark = call.decimal or sheet.default_mark
+    if call.spread or mark == ",":
+        return False, {}
+    specs = {source.position: source.spec for source in sources.values()}
+    top = sheet.glimpse([at for at, spec in specs.items() if spec.type in (("flag",) if mark else NUMERIC)])
+    numbers = [cells.Cells(specs[at], text, str) for at, text in top.items() if specs[at].type != "flag"]
+    if mark is None and cells.infer_notation(numbers, False, None).mark != ".":
+        return False, {}
+    wordy = {position for position, text in top.items() if cells.has_words(text)}
+    return mark is None, {position: "category" if position in wordy else spec.type for position, spec in specs.items()}
 
 
 def _find(
@@ -270,8 +298,8 @@ def _spread(call: ReadTable, sheet: Sheet, early: bool) -> tuple[dict[str, Sourc
     long_call = replace(call, key=(*call.key, by), columns=tuple(specs), spread=None)
     long = convert(long_call, sheet, *_find(long_call, sheet, {}))
     _sort_by_key(long)
-    records = long.sources[by].records
-    assert value is not None and records is not None
+    records = long.records(by, np.arange(long.height))
+    assert value is not None
     first = pl.DataFrame({name: long.values[name] for name in call.key}).to_struct().is_first_distinct().to_numpy()
     row = first.cumsum() - 1
     levels = dict.fromkeys(long.values[by].unique().sort(), Source(specs[-1], value, np.empty(0, np.intp)))
@@ -312,10 +340,11 @@ def _sort_by_key(table: Table) -> None:
     """In key order, no result depends on the order of the file's rows."""
     _require_keys(table)
     key = table.call.key
-    keys = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)})
-    order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy().astype(np.intp)
+    if strictly_ascending(parts := [table.values[name] for name in key]):
+        return
+    index = pl.Series(order := key_order(parts)).cast(pl.get_index_type())
     for name, source in table.sources.items():
-        table.values[name] = table.values[name].gather(order)
+        table.values[name] = table.values[name].gather(index)
         table.sources[name] = source._replace(records=order if source.records is None else source.records[order])
     repeated = np.logical_and.reduce([(table.values[name][1:] == table.values[name][:-1]).to_numpy() for name in key])
     if repeated.any():

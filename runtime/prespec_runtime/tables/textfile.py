@@ -1,5 +1,6 @@
 """A data file: its digest and, for text, blocks of whole lines in UTF-8 that can be read again without being kept."""
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -10,11 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from prespec_compiler.diagnostics import Code, refusal
 
 MAX_UNPACKED = 2**34
 _ALWAYS_UNPACKED, _MOST_PACKED = 2**28, 200
 _BLOCK = 2**22
+_LONGEST_HEADER = 2**20
 
 
 class DataFile:
@@ -44,14 +48,8 @@ class DataFile:
     def blocks(self, skipped: int = 0) -> Iterator[bytes]:
         """The lines after the first `skipped`, each ended by a line feed. Empty lines at the end are left out."""
         with self.opened("text", zlib.error) as raw:
-            stream = self._unzipped(raw) if self.path.suffix.lower() == ".gz" else raw
-            text = io.TextIOWrapper(
-                stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, errors="replace"
-            )
-            for _ in range(skipped):
-                text.readline()
             empty = 0
-            while block := (text.read(_BLOCK) + text.readline()).encode(errors="replace"):
+            for block in self._lines(raw, skipped):
                 if not block.endswith(b"\n\n") and block.endswith(b"\n") and block != b"\n" and not empty:
                     yield block
                 elif lines := block.rstrip(b"\n"):
@@ -59,6 +57,12 @@ class DataFile:
                     empty = max(0, len(block) - len(lines) - 1)
                 else:
                     empty += len(block)
+
+    def _lines(self, raw: io.BufferedReader, skipped: int) -> Iterator[bytes]:
+        is_packed = self.path.suffix.lower() == ".gz"
+        if self.encoding == "utf-8" and not is_packed and _skip_plain_lines(raw, skipped):
+            return _plain_lines(raw)
+        return _decoded_lines(self._unzipped(raw) if is_packed else raw, self.encoding, skipped)
 
     def require_unpacked_size(self, size: int) -> None:
         if size > (limit := min(MAX_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_PACKED * self.path.stat().st_size))):
@@ -107,3 +111,42 @@ class DataFile:
         if self._stamp != (status.st_size, status.st_mtime_ns):
             remedy = "Run again when nothing is writing to it."
             raise refusal(Code.FILE, f"`{self.name}` changed while it was being read", remedy, place=str(self.path))
+
+
+def _decoded_lines(stream: io.BufferedReader | gzip.GzipFile, encoding: str, skipped: int) -> Iterator[bytes]:
+    text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
+    for _ in range(skipped):
+        text.readline()
+    while block := (text.read(_BLOCK) + text.readline()).encode(errors="replace"):
+        yield block
+
+
+def _skip_plain_lines(raw: io.BufferedReader, skipped: int) -> bool:
+    """Whether the first lines end in line feeds. If not, the file is left at its start."""
+    start = len(codecs.BOM_UTF8) * (raw.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8)
+    raw.seek(start)
+    lines = [raw.readline(_LONGEST_HEADER) for _ in range(skipped + 1)]
+    plain = all(line.endswith(b"\n") and b"\r" not in line[:-2] for line in lines)
+    raw.seek(start + sum(map(len, lines[:-1])) if plain else 0)
+    return plain
+
+
+def _plain_lines(raw: io.BufferedReader) -> Iterator[bytes]:
+    """What `_decoded_lines` gives for UTF-8. A block that needs no change is never copied."""
+    while True:
+        start = raw.tell()
+        raw.seek(start + _BLOCK)
+        size = _BLOCK + len(raw.readline())
+        raw.seek(start)
+        if not (block := raw.read(size)):
+            return
+        if not block.isascii():
+            try:
+                block.decode()
+            except UnicodeDecodeError:
+                block = block.decode(errors="replace").encode()
+        if b"\r" in block:
+            codes = np.frombuffer(block, np.uint8)
+            paired = (codes.take(np.flatnonzero(codes == ord("\r")) + 1, mode="clip") == ord("\n")).all()
+            block = block.replace(b"\r", b"") if paired else block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield block

@@ -11,12 +11,15 @@ import polars as pl
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_runtime.arrays import Indices
-from prespec_runtime.tables.sheet import Origin, Sheet
+from prespec_runtime.tables.cells import plain_numbers
+from prespec_runtime.tables.parquet_pages import Version, require_sound_pages
+from prespec_runtime.tables.sheet import NUMERIC, Origin, Sheet
 from prespec_runtime.tables.textfile import DataFile
 
 Load = Callable[[list[str]], Sequence[pl.Series]]
 _TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
 _FARTHEST_DAY = 10**7
+_FOUR_DIGIT_YEARS = -354_285, 2_932_896
 _FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
@@ -42,17 +45,16 @@ class TypedSheet(Sheet):
     load: Load
 
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
-        out = {}
-        for position, column in zip(types, self.load([self.names[at] for at in types]) if types else (), strict=True):
-            if not _is_plain(column):
+        return self.read_declared({at: "category" if dtype == pl.String else "number" for at, dtype in types.items()})
+
+    def read_declared(self, kinds: Mapping[int, str]) -> dict[int, pl.Series]:
+        out, columns = {}, list(self.load([self.names[at] for at in kinds])) if kinds else []
+        for position, kind in kinds.items():
+            if not _is_plain(column := columns.pop(0)):
                 message = f"the column `{self.header[position]}` holds {column.dtype.base_type()} values"
                 raise refusal(Code.CELL, message, "Give each cell one number, date or text.", place=self.file)
-            if types[position] == pl.String:
-                out[position] = _as_text(column, self.default_mark or ".")
-            else:
-                direct = column.dtype == pl.Float64 or column.dtype.is_integer()
-                numbers = (column if direct else _as_text(column, ".")).cast(pl.Float64, strict=False)
-                out[position] = numbers.fill_null(np.nan).rechunk()
+            floats = _as_floats(column, kind)
+            out[position] = _as_text(column, self.default_mark or ".") if floats is None else floats.rechunk()
         return out
 
 
@@ -81,7 +83,10 @@ def parquet_sheet(source: DataFile, mark: str, rows: tuple[int, int] | None = No
     start, stop = rows or (0, height)
 
     def load(names: list[str]) -> list[pl.Series]:
+        file = Version(source.path.absolute(), source.stamp)
         with source.opened("Parquet", *_FAULTS):
+            for name in names:
+                require_sound_pages(file, name, start, stop)
             chosen = _scan(source).select(pl.nth([columns.index(name) for name in names]))
             return chosen.slice(start, stop - start).collect().get_columns()
 
@@ -95,6 +100,35 @@ def _scan(source: DataFile) -> pl.LazyFrame:
 
 def _is_plain(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration))
+
+
+def _as_floats(column: pl.Series, kind: str) -> pl.Series | None:
+    """What the column's text would give as this declared type, or None if it takes the text to tell."""
+    if kind == "date":
+        return _days(column)
+    if kind not in NUMERIC:
+        return None
+    if column.dtype == pl.Float64:
+        # numpy's least is NaN if any is, and is found much sooner.
+        column = column.rechunk()
+        return column.fill_nan(None) if np.isnan(column.drop_nulls().to_numpy().min(initial=0)) else column
+    if column.dtype.is_integer() or (kind == "flag" and column.dtype == pl.Boolean):
+        return column.cast(pl.Float64)
+    if column.dtype == pl.Float32:
+        return column.fill_nan(None).cast(pl.String).cast(pl.Float64)
+    return plain_numbers(_as_text(column, "."))
+
+
+def _days(column: pl.Series) -> pl.Series | None:
+    if column.dtype == pl.Date:
+        days = column.to_physical()
+    elif isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone in (None, "UTC"):
+        ticks, a_day = column.to_physical(), int(_TICKS_A_DAY[column.dtype.time_unit])
+        if ((days := ticks // a_day) * a_day != ticks).any():
+            return None
+    else:
+        return None
+    return days.cast(pl.Float64) if days.is_between(*_FOUR_DIGIT_YEARS).all() else None
 
 
 def _as_text(column: pl.Series, mark: str) -> pl.Series:
