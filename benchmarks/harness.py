@@ -43,17 +43,6 @@ def side_by_side(*commands: list[object], rounds: int = 3) -> list[Cost]:
     return [Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs)) for costs in runs]
 
 
-def warm_call(spec: Path) -> float:
-    """Seconds for the Python API's `run`, the second time that it is called."""
-    import prespec
-
-    study = prespec.load(spec)
-    study.run()
-    start = time.perf_counter()
-    study.run()
-    return time.perf_counter() - start
-
-
 def peer(script: str, *arguments: object) -> list[object]:
     return [sys.executable, PEERS / script, *arguments]
 
@@ -70,6 +59,9 @@ class Targets:
     def __init__(self) -> None:
         self.missed = 0
 
+    def head(self, *cells: str) -> None:
+        print("\n|", " | ".join(cells), "| Target |\n" + "|---" * (len(cells) + 1) + "|")
+
     def row(self, *cells: object, met: bool | None = None) -> None:
         self.missed += met is False
-        print("|", " | ".join(map(str, cells)), "|", {None: "", True: "met", False: "MISSED"}[met], flush=True)
+        print("|", " | ".join(map(str, cells)), "|", {None: "", True: "met", False: "MISSED"}[met], "|", flush=True)

@@ -22,10 +22,10 @@ TARGET_MS = 50
 STEMS = ["revenue", "share", "margin", "price", "größe", "tenure", "assets", "año", "growth", "leverage"]
 
 
-def draw(rng: random.Random) -> str:
+def draw(rng: random.Random, lines: int = LINES) -> str:
     """Panels, each with two tables, a cohort and an analysis of every kind, until there are enough lines."""
     text = 'prespec 1\n\nstudy "Screens, treatments and labels" {\n  confidence 90% jointly\n  seed 7\n}\n'
-    while (room := LINES - text.count("\n")) > 0:
+    while (room := lines - text.count("\n")) > 0:
         panel = _panel(rng, text.count("\ncohort "))
         text += panel if room > 60 else "".join(f"# Open question {at}.\n" for at in range(room))
     return text
@@ -128,7 +128,7 @@ def main() -> int:
                 times["Hover"].append(milliseconds(client.ask, "hover", cursor))
     lines = text.count("\n")
     print(f"{lines} lines, {len(text):,} characters. Start-up {started:.2f} s, first diagnostics {opened:.0f} ms.")
-    print("| Answer to | Times | Median, ms | 95th percentile | Slowest |")
+    targets.head("Answer to", "Times", "Median, ms", "95th percentile", "Slowest")
     for kind, taken in times.items():
         high = statistics.quantiles(taken, n=20, method="inclusive")[-1]
         figures = (f"{figure:.1f}" for figure in (statistics.median(taken), high, max(taken)))

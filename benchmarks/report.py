@@ -24,11 +24,13 @@ print(time.perf_counter() - start)
 
 def main(folder: Path) -> int:
     rng, targets = np.random.default_rng(fresh_seed()), Targets()
+    targets.head("Study", "Run", "Drawing the report", "Share")
     for spec in sorted(Path(__file__).parents[1].glob("specs/*/*.prespec")):
         (whole,) = side_by_side([*PRESPEC, "run", spec, "--out", folder], rounds=5)
         times = [float(subprocess.check_output([sys.executable, "-c", _RENDERING, spec])) for _ in range(5)]
         share = (drawing := statistics.median(times)) / whole.seconds
-        targets.row(spec.stem, f"run {whole}", f"drawing {drawing:.3f} s", f"{share:.0%}", met=share < 1 / 5)
+        targets.row(spec.stem, whole, f"{drawing:.3f} s", f"{share:.0%}", met=share < 1 / 5)
+    targets.head("Report", "Size")
     truth = rng.normal(size=2000)
     forecasts = {f"a_model_with_a_long_name_{k}": truth + rng.normal(0, 0.3 + k / 40, 2000) for k in range(50)}
     for by in (None, np.arange(2000) % 40):

@@ -14,6 +14,10 @@ def learner(name):
         from lightgbm import LGBMRegressor
 
         return LGBMRegressor(verbose=-1)
+    if name == "forest":
+        from sklearn.ensemble import RandomForestRegressor
+
+        return RandomForestRegressor(min_samples_leaf=10, max_features=0.5, n_jobs=-1)
     return {"ols": linear_model.LinearRegression, "ridge": linear_model.RidgeCV, "lasso": linear_model.LassoCV}[name]()
 
 
