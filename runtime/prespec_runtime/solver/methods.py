@@ -12,7 +12,7 @@ from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.bounds import Fractions
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.checker.problem import Objective, Phi, Problem, batches, starts
-from prespec_runtime.solver import bisection, knapsack
+from prespec_runtime.solver import bisection, knapsack, nested
 from prespec_runtime.solver.simplex import Empty, OutOfPivots
 from prespec_runtime.solver.view import Costs, Relaxed, Solution, joined
 
@@ -63,7 +63,18 @@ def relax(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
         return (knapsack.relax_convex if Phi.LINEAR in problem.terms and not concave else bisection.relax)(
             problem, costs
         )
-    if needs_cvxpy(problem, concave):
+    if not nested.suits(problem) or (costs.quadratic > 0).any():
+        return _by_programme(problem, costs, elastic)
+    relaxed = nested.relax(problem, costs)
+    if len(left := np.flatnonzero(np.isnan(relaxed.shortfall))):
+        units = problem.units_of(left)
+        again = _by_programme(problem.tile(left), costs.among(units, left), elastic)
+        relaxed.x[units], relaxed.y[problem.rows_of(left)], relaxed.excess[units], relaxed.shortfall[left] = again
+    return relaxed
+
+
+def _by_programme(problem: Problem[Array], costs: Costs, elastic: bool) -> Relaxed:
+    if needs_cvxpy(problem, bool((costs.quadratic < 0).any())):
         from prespec_runtime.solver.conic import relax as solve
     else:
         from prespec_runtime.solver.highs import relax as solve

@@ -10,11 +10,12 @@ from prespec_runtime.arrays import Mask
 from prespec_runtime.checker.bounds import Fractions, feasible
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.checker.problem import Objective, Phi, Problem, refined, starts
-from prespec_runtime.solver import methods
+from prespec_runtime.solver import knapsack, methods, nested
 from prespec_runtime.solver.search import AT_CENTRE
 from prespec_runtime.solver.view import bits, grown, replaced, shrunk
 
 _SLOPE_BITS = 14
+_RETREATS = 38, 32, 26
 
 Attempt = Callable[[Problem[Ints], Objective, Ints, int, Fractions], tuple[Fractions, Mask]]
 
@@ -27,8 +28,10 @@ def settle(
     attempts: list[Attempt] = []
     if Phi.SQUARE in problem.terms:
         flat = problem.has_floor & problem.has_ceiling & problem.floor.equals(problem.ceiling)
-        if anchor and not flat.any() and Phi.COUNT not in problem.terms:
-            attempts += [partial(_retreat, halvings) for halvings in (38, 32, 26)]
+        if anchor and nested.suits(problem) and (concave or objective.quadratic is None):
+            attempts.append(_retreat_and_mend)
+        elif anchor and not flat.any() and Phi.COUNT not in problem.terms:
+            attempts += [partial(_retreat, halvings) for halvings in _RETREATS]
     elif not concave:
         attempts.append(partial(_best_vertex, None))
     attempts += [*(partial(_best_vertex, halvings) for halvings in (24, 17, 10)), _nearest_whole]
@@ -47,9 +50,31 @@ def settle(
 def _retreat(
     halvings: int, problem: Problem[Ints], objective: Objective, near: Ints, grid: int, anchor: Fractions
 ) -> tuple[Fractions, Mask]:
+    return _tested(problem, Fractions(_towards(anchor, halvings, near, grid), Ints.of(grid)))
+
+
+def _towards(anchor: Fractions, halvings: int, near: Ints, grid: int) -> Ints:
     """Step a little towards the anchor, which is usually well inside."""
-    inside = anchor.numerators * grid // anchor.denominators
-    return _tested(problem, Fractions(near - (near - inside) // 2**halvings - Ints(near > inside), Ints.of(grid)))
+    inside = Ints((anchor.numerators * grid // anchor.denominators).array)
+    return near - (near - inside) // (1 << halvings) - Ints(near > inside)
+
+
+def _retreat_and_mend(
+    problem: Problem[Ints], objective: Objective, near: Ints, grid: int, anchor: Fractions
+) -> tuple[Fractions, Mask]:
+    """Retreat into the ellipsoid, then meet each linear row exactly, by moves that are far shorter than the retreat."""
+    x, (rows, units) = _towards(anchor, _RETREATS[0], near, grid), nested.rows_apart(problem)
+    rows, own = refined(rows, grid), x[units]
+    own = own.at_least(rows.low).at_most(rows.high)
+    reach = (rows.high - rows.low).maxima(starts(rows.sizes))[rows.unit_component] // 2**45 + 3
+    level = (rows.coefficient * own).sums(rows.row, len(rows.sizes))
+    low, high = (rows.low - own).at_least(-reach), (rows.high - own).at_most(reach)
+    moves = replace(
+        rows, low=Ints(low.array), high=Ints(high.array), floor=rows.floor - level, ceiling=rows.ceiling - level
+    )
+    move, scale = knapsack.solve_exactly(moves, Objective(None, Ints(np.zeros(len(own), np.int64)))).x
+    point = replaced(Fractions(x, Ints.of(grid)), units, Fractions(own * scale + move, scale * grid))
+    return _tested(problem, point)
 
 
 def _nearest_whole(
