@@ -5,6 +5,7 @@ With a stored certificate, no solver is imported: the same checker reads the sto
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from prespec_runtime.exact import quotients
 from prespec_runtime.job import Job, Part
 
 MAX_CELLS = 20_000_000
+_UNITS_IN_CACHE = 8192
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,21 @@ class Certified:
     differences: dict[tuple[int, ...], Bracket] = field(default_factory=dict)
     narrowing: frozenset[int] = frozenset()
 
-    def witness(self, k: int, rival: int) -> Floats:
-        """The effects at which the inner value of the greatest R_k − R_rival is attained."""
-        box = self.box
-        corner = box.low.where(box.forecasts[k] > box.forecasts[rival], box.high)
-        effects = quotients(corner, Ints.of(box.denominator))
-        for source, (numerators, denominators) in self.differences[k, rival].witnesses if self.differences else ():
-            effects[source] = quotients(numerators, denominators * box.denominator)
-        return effects
+    def witness(self, k: int, rival: int) -> Iterator[tuple[slice, Floats]]:
+        """The effects at which the inner value of the greatest R_k − R_rival is attained, for some units at a time."""
+        box, (low, high) = self.box, self._ends
+        tied = self.differences[k, rival].witnesses if self.differences else []
+        step = len(low) if tied else _UNITS_IN_CACHE
+        for units in (slice(at, at + step) for at in range(0, len(low), step)):
+            at_low = (box.forecasts[k][units] > box.forecasts[rival][units]).astype(np.float64)
+            effects = at_low * low[units] + (1 - at_low) * high[units]
+            for source, (numerators, denominators) in tied:
+                effects[source] = quotients(numerators, denominators * box.denominator)
+            yield units, effects
+
+    @cached_property
+    def _ends(self) -> list[Floats]:
+        return [quotients(end, Ints.of(self.box.denominator)) for end in (self.box.low, self.box.high)]
 
     def statements(self, k: int, rival: int) -> set[int]:
         """Restrictions that are enough for the outer value of the greatest R_k − R_rival."""

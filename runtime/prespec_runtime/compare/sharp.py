@@ -91,11 +91,14 @@ class SharpComparison:
         )
 
     def _scenario(self, favoured: int, other: int) -> Scenario:
-        effects = self.sharp.witness(other, favoured)
-        risks = {
-            self.names[k]: float(self._weights @ (self._forecasts[k] - effects) ** 2) for k in sorted((favoured, other))
-        }
-        return Scenario(bool(self.sharp.inner.difference[other, favoured] > 0), float(self._weights @ effects), risks)
+        mean, risks = 0.0, dict.fromkeys(sorted((favoured, other)), 0.0)
+        for units, effects in self.sharp.witness(other, favoured):
+            weights = self._weights[units]
+            mean += float(weights @ effects)
+            for k in risks:
+                risks[k] += float(weights @ np.square(self._forecasts[k][units] - effects))
+        wins = bool(self.sharp.inner.difference[other, favoured] > 0)
+        return Scenario(wins, mean, {self.names[k]: risk for k, risk in risks.items()})
 
     def _rests_on(self, ends: list[tuple[int, int]], box_is_enough: bool) -> list[str]:
         used = set() if box_is_enough else {statement for end in ends for statement in self.sharp.statements(*end)}
