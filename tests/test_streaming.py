@@ -136,6 +136,14 @@ def test_a_folder_gives_what_one_table_gives(name, tmp_path):
     assert len(digests) == 1
 
 
+def test_part_of_a_key_is_read_alike_in_every_pass(tmp_path):
+    frame = documents().with_columns(country=pl.format("{}", "firm").replace("7", "NA"))
+    spec = study(tmp_path, "cluster country", cohort=["missing drop"])
+    spec = prespec.parse(spec.source.replace("key id", "key id, country"), tmp_path)
+    split(frame, tmp_path / "docs")
+    assert_same(spec.run(), spec.run({"d": frame}))
+
+
 def test_an_analysis_that_needs_every_row_gathers_them(tmp_path):
     blocks = block('data d from "docs/*.csv"', *COLUMNS) + block(
         "compare c on d", "forecast x, p", "box [score, score + 1]"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from prespec_compiler.diagnostics import Code, counted, refusal
-from prespec_runtime.arrays import Floats, Mask
+from prespec_runtime.arrays import Floats
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.questions import Chunk, Question
 

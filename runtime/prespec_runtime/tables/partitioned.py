@@ -93,8 +93,10 @@ class Partitioned:
     def _narrowed(self, names: Collection[str]) -> ReadTable:
         groups = {group for group, members in self.groups.items() if any(name in names for name in members)}
         columns = tuple(spec for spec in self.call.columns if spec.name in names or spec.name in groups)
-        key = self.call.key if all(name in names for name in self.call.key) else ()
-        return replace(self.call, columns=columns or self.call.columns[:1], key=key)
+        columns = columns or self.call.columns[:1]
+        # A key's cells are read by other rules: in a key, NA is not a blank.
+        key = tuple(name for name in self.call.key if any(spec.name == name for spec in columns))
+        return replace(self.call, columns=columns, key=key)
 
     def _require_unique(self, suspects: Array) -> None:
         seen: dict[tuple[object, ...], str] = {}
