@@ -1,11 +1,11 @@
 """What `prespec init` starts from: an example study, or a data file."""
 
-import codecs
 from importlib.resources import files
 from pathlib import Path
 
 from prespec.files import write_together
-from prespec_compiler.diagnostics import Code, PrespecError, listing, refusal
+from prespec_compiler.diagnostics import Code, listing, refusal
+from prespec_compiler.tables import encoding_named
 
 
 def templates() -> list[str]:
@@ -27,16 +27,10 @@ def copy_template(name: str, folder: Path) -> Path:
 
 def draft_data(path: Path, *, sheet: str | None = None, encoding: str = "utf-8") -> str:
     """A `data` block for the file. Neither it nor an error shows a cell."""
-    from prespec_runtime.inspection import conceal
+    from prespec_runtime.concealment import concealing
     from prespec_runtime.tables.drafting import draft
 
-    try:
-        b"\xff   ".decode(encoding, errors="replace")
-    except (LookupError, ValueError):
+    if (known := encoding_named(encoding)) is None:
         remedy = "Use a name such as utf-8, utf-16, cp1252 or latin-1."
-        raise refusal(Code.FILE, f"there is no encoding `{encoding}`", remedy, place=path.name) from None
-    try:
-        return draft(path, sheet, codecs.lookup(encoding).name)
-    except PrespecError as error:
-        faults = [conceal(fault, ()) for fault in error.diagnostics]
-    raise PrespecError(*faults)
+        raise refusal(Code.FILE, f"there is no encoding `{encoding}`", remedy, place=path.name)
+    return concealing((), lambda: draft(path, sheet, known))

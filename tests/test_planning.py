@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import prespec
+from prespec.cli import main
 from prespec_reports.prospects import render_prospects
 from prespec_runtime.context import Context
 from prespec_runtime.planning import prospects
@@ -258,3 +260,23 @@ def test_the_examples_guess_well(name):
     first = spec.plan.analyses[0].name
     found = prospects(spec.plan, Context(path.parent, {})).analyses[first]
     assert found.half_width == pytest.approx(spec.run().results.analyses[first].half_width, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (block("compare b on c", *BOX[:2], "planning width size - 2"), "`planning width` is negative"),
+        (
+            block('data e from "e.csv"', "frozen f: number", "y: number")
+            + block("compare b on e", "forecast f", "box [y, y + 1]"),
+            "`one` is not a number",
+        ),
+    ],
+)
+def test_a_fault_in_one_analysis_leaves_the_others_planned(tmp_path, other, cause):
+    alone = foresee(tmp_path, comparison(*BOX), **units())
+    spec = write_study(tmp_path, comparison(*BOX) + other, e="f\none\n")
+    found = prespec.load(spec).prospects().analyses
+    assert found["a"] == alone and found["b"].status == "unknown" and cause in found["b"].error
+    done = CliRunner().invoke(main, ["plan", str(spec)], catch_exceptions=False)
+    assert done.exit_code == 1 and cause in done.stderr and "half-width" in done.stdout

@@ -64,6 +64,15 @@ class Label(Struct, frozen=True):
     text: str = ""
 
 
+class Shown(Struct, frozen=True):
+    """The columns whose values a diagnostic shows, and its words without those values."""
+
+    columns: tuple[str, ...]
+    message: str
+    reason: str
+    remedy: str
+
+
 class Diagnostic(Struct, frozen=True):
     """A fault in a spec has labels, of which the first is the place. A fault in a data file has a `place`."""
 
@@ -73,6 +82,7 @@ class Diagnostic(Struct, frozen=True):
     reason: str = ""
     remedy: str = ""
     place: str = ""
+    shows: Shown | None = None
 
     @property
     def is_error(self) -> bool:
@@ -94,15 +104,23 @@ class VerificationError(PrespecError):
     """Output that does not follow from the spec and the data. The diagnostic's code tells the causes apart."""
 
 
-def refusal(code: Code, message: str, remedy: str, *, place: str = "", reason: str = "") -> PrespecError:
-    return PrespecError(Diagnostic(code, message, (), reason, remedy, place))
+def refusal(
+    code: Code, message: str, remedy: str, *, place: str = "", reason: str = "", shows: Shown | None = None
+) -> PrespecError:
+    return PrespecError(Diagnostic(code, message, (), reason, remedy, place, shows))
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate of which the word may be a misspelling."""
+    folded = {candidate.casefold(): candidate for candidate in sorted(candidates)}
+    close = difflib.get_close_matches(word.casefold()[:100], folded, n=1, cutoff=0.65)
+    return folded[close[0]] if close else None
 
 
 def did_you_mean(word: str, candidates: Iterable[str], quote: str = "`") -> str:
     """A spelling suggestion, or nothing."""
-    folded = {candidate.casefold(): candidate for candidate in sorted(candidates)}
-    close = difflib.get_close_matches(word.casefold()[:100], folded, n=1, cutoff=0.65)
-    return f"Did you mean {quote}{folded[close[0]]}{quote}?" if close else ""
+    close = nearest(word, candidates)
+    return "" if close is None else f"Did you mean {quote}{close}{quote}?"
 
 
 def listing(words: Sequence[object], quote: str = "`", last: str = "and", most: int = 8) -> str:

@@ -297,6 +297,10 @@ class Plan(Struct, frozen=True):
         return [call for call in self.calls if isinstance(call, ReadTable)]
 
     @property
+    def columns(self) -> list[ColumnSpec]:
+        return [spec for table in self.tables for spec in table.columns]
+
+    @property
     def cohorts(self) -> list[BuildCohort]:
         return [call for call in self.calls if isinstance(call, BuildCohort)]
 

@@ -71,7 +71,9 @@ _ROWS = "[ per {column:column}][ where {condition:condition}]"
 FORMS: dict[str, Form] = {
     "version": Form(_TOP, "prespec {version:constant}", "The language's version, 1. It stands first."),
     "study": Form(_TOP, "study {title:text}", "What is asked, by whom, and at what confidence."),
-    "data": Form(_TOP, "data {name:name} from {file:text}", "A table. The path is relative to the spec."),
+    "data": Form(
+        _TOP, "data {name:name} from {file:text}", "A table: a file, a folder or a pattern, relative to the spec."
+    ),
     "cohort": Form(
         _TOP,
         "cohort {name:name} from {data:name}[ join {data:name}]",

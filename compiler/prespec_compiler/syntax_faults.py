@@ -2,7 +2,7 @@
 
 import re
 
-from prespec_compiler.diagnostics import Code, Label, did_you_mean, listing
+from prespec_compiler.diagnostics import Code, Label, did_you_mean, listing, nearest
 from prespec_compiler.findings import Findings
 from prespec_compiler.statements import FORMS, forms_in
 from prespec_grammar.lines import MAX_DEPTH
@@ -46,7 +46,7 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 def intended_keyword(line: Broken, block: str) -> str:
     """The statement that the line was probably meant to be."""
     first = line.words[0] if line.words else ""
-    return did_you_mean(first, {form.keyword for form in forms_in(block)}).partition("`")[2].partition("`")[0] or first
+    return nearest(first, {form.keyword for form in forms_in(block)}) or first
 
 
 def explain(line: Broken, block: str, source: str, findings: Findings) -> None:

@@ -130,10 +130,16 @@ def _spread(scope: Scope, body: Body) -> Spread | None:
 def _encoding(clause: Clause | None, body: Body) -> str:
     if clause is None:
         return "utf-8"
-    try:
-        b"\xff   ".decode(clause["name"], errors="replace")
-        return codecs.lookup(clause["name"]).name
-    except (LookupError, ValueError):
+    if (name := encoding_named(clause["name"])) is None:
         remedy = 'Use a name such as "utf-8", "utf-16", "cp1252" or "latin-1".'
         body.findings.add(Code.UNKNOWN_NAME, "there is no such encoding", clause.label(argument="name"), remedy=remedy)
-        return "utf-8"
+    return name or "utf-8"
+
+
+def encoding_named(name: str) -> str | None:
+    """Its standard name, or None if it is not an encoding of text."""
+    try:
+        b"\xff   ".decode(name, errors="replace")
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        return None

@@ -7,6 +7,7 @@ import click
 
 from prespec import api
 from prespec.cli.options import PATH, data_option, json_option, scheduler_option, spec_argument
+from prespec.cli.printing import Exit
 from prespec_compiler.diagnostics import (
     counted,
     printable,
@@ -24,6 +25,9 @@ def plan(spec: Path, data: dict[str, str], as_json: bool) -> None:
 
     found = api.load(spec).prospects(data)
     click.echo(to_json(found) if as_json else render_prospects(found), nl=not as_json)
+    if errors := dict.fromkeys(prospect.error for prospect in found.analyses.values() if prospect.error):
+        click.echo("\n".join(errors), err=True)
+        click.get_current_context().exit(Exit.FAULT)
 
 
 @click.command()

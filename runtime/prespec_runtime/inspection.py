@@ -1,63 +1,27 @@
 """Check a study's files as far as they exist, without working out or showing an outcome."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
-from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, counted, listing
-from prespec_compiler.plan import Analysis, ColumnSpec, Compare, Measure, Plan, ReadTable
+from prespec_compiler.diagnostics import Diagnostic, PrespecError, counted, listing
+from prespec_compiler.plan import Analysis, Compare, Measure, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
+from prespec_runtime.concealment import concealing
 from prespec_runtime.context import Context
 from prespec_runtime.executor import kind_of
 from prespec_runtime.stream import Stream
 from prespec_runtime.tables.cohort import Cohort, early_cohorts
 from prespec_runtime.tables.frame import Frame
+from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.selection import Need
 from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
-
-_CELL = re.compile(r"`.*` (?=(?:is|has|could|differs) )", re.DOTALL)
-_COLUMN = re.compile(r", column `(.*)`$", re.DOTALL)
-_VALUES = re.compile(r", where (`.*?)(?=\.(?: The same goes for [\d,]+ more rows?\.)?$)", re.DOTALL)
 
 
 def inspect_data(plan: Plan, context: Context) -> list[str]:
     """A line for each file, cohort and analysis. Raises the faults that a run would meet in choosing its rows."""
-    try:
-        return _inspect(plan, context)
-    except PrespecError as error:
-        columns = [spec for call in plan.tables for spec in call.columns]
-        faults = dict.fromkeys(conceal(fault, columns) for fault in error.diagnostics)
-    # Raised out here, so that the first error, which shows the values, is not attached to it.
-    raise PrespecError(*faults)
-
-
-def conceal(fault: Diagnostic, columns: Sequence[ColumnSpec]) -> Diagnostic:
-    """The fault without the values of any column that is not frozen."""
-    if fault.code == Code.CELL:
-        column = _COLUMN.search(fault.place)
-        if not fault.message.startswith("`") or (column and _is_frozen(column[1], columns)):
-            return fault
-        value = _CELL.match(fault.message)
-        message = f"this cell {fault.message[value.end() :] if value else 'cannot be read'}"
-        remedy = "Correct the cell, or declare its level." if fault.remedy.startswith("Did you") else fault.remedy
-        return replace(fault, message=message, remedy=remedy)
-    if fault.code == Code.ROW:
-        return replace(fault, reason="")
-    if fault.code == Code.HEADER and fault.reason:
-        # What is nearest to a header may be a row of values.
-        return replace(fault, reason="`prespec init --from FILE` lists a file's columns.")
-    values = _VALUES.search(fault.reason)
-    if values and not all(_is_frozen(name, columns) for name in re.findall(r"`([^`]*)` is ", values[1])):
-        return replace(fault, reason=_VALUES.sub("", fault.reason))
-    return fault
-
-
-def _is_frozen(name: str, columns: Sequence[ColumnSpec]) -> bool:
-    words = name.casefold().split()
-    declared = [spec for spec in columns if spec.matches(name) or spec.name.casefold().split() == words]
-    return {spec.frozen for spec in declared} == {True}
+    return concealing(plan.columns, partial(_inspect, plan, context))
 
 
 def _inspect(plan: Plan, context: Context) -> list[str]:
@@ -72,7 +36,7 @@ def _inspect(plan: Plan, context: Context) -> list[str]:
         lines += _cohort_lines(cohort)
         for call in (call for call in plan.analyses if call.cohort == declared.name):
             try:
-                lines += _analysis_lines(call, plan, cohort, context)
+                lines += _analysis_lines(call, plan, cohort, tables, context)
             except PrespecError as error:
                 faults += error.diagnostics
     if faults:
@@ -86,7 +50,15 @@ def _table_line(call: ReadTable, table: AnyTable | None) -> str:
     file = table.describe()
     line = f"Table `{call.name}`: {counted(file.rows, 'row')} from {file.file} ({file.reading})."
     absent = [spec.name for spec in call.columns if spec.name not in table.specs and not table.groups.get(spec.name)]
-    return line + (f" It has no column {listing(absent, last='or')} yet." if absent else "")
+    line += f" It has no column {listing(absent, last='or')} yet." if absent else ""
+    lacking = _lacking_in_places(table)
+    return line + (f" Some of its files have no column {listing(lacking, last='or')} yet." if lacking else "")
+
+
+def _lacking_in_places(table: AnyTable) -> list[str]:
+    """The columns that only some of the table's files have. A run needs them in all."""
+    counts = table.census.rows_with if isinstance(table, Partitioned) else {}
+    return sorted(name for name, rows in counts.items() if rows < table.height)
 
 
 def _cohort_lines(cohort: Cohort) -> list[str]:
@@ -103,13 +75,15 @@ def _cohort_lines(cohort: Cohort) -> list[str]:
     return lines
 
 
-def _analysis_lines(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> list[str]:
+def _analysis_lines(
+    call: Analysis, plan: Plan, cohort: Cohort, tables: Mapping[str, AnyTable], context: Context
+) -> list[str]:
     head, frame = f"Analysis `{call.name}`", cohort.outline
-    if awaited := _awaited(cohort, *cohort.call.filters, cohort.call.weights):
+    if awaited := _awaited(frame, tables, *cohort.call.filters, cohort.call.weights):
         return [f"{head}: not checked, as its cohort waits for {listing(awaited)}."]
     needs, by = kind_of(call).needs(call, frame), [Column(call.by)] if call.by else []
-    awaited = _awaited(cohort, *(need.term for need in needs), *by, *call.answer)
-    ready = replace(call, by=None if _awaited(cohort, *by) else call.by, claims=() if awaited else call.claims)
+    awaited = _awaited(frame, tables, *(need.term for need in needs), *by, *call.answer)
+    ready = replace(call, by=None if _awaited(frame, tables, *by) else call.by, claims=() if awaited else call.claims)
     stream = Stream(ready, plan, cohort, context, partial(_needs_without, awaited), exact=not call.uses_error_rate)
     if isinstance(call, Measure) and not awaited:
         from prespec_runtime.measure.audit import require_labels
@@ -151,12 +125,11 @@ def _all_frozen(frame: Frame, *terms: Term) -> bool:
     return all(name in frame.homes and frame.homes[name][0].specs[name].frozen for name in _stored(frame, *terms))
 
 
-def _awaited(cohort: Cohort, *terms: Term) -> list[str]:
-    """The columns that are not frozen, and that no file has yet or that are blank throughout their table."""
-    frame = cohort.outline
+def _awaited(frame: Frame, tables: Mapping[str, AnyTable], *terms: Term) -> list[str]:
+    """The columns that are not frozen, and that some file lacks yet or that are blank throughout their table."""
 
     def is_empty(name: str) -> bool:
-        table = cohort.joined.get(frame.homes[name][0].call.name, cohort.base)
-        return not _all_frozen(frame, Column(name)) and not table.filled(name)
+        table = tables[frame.homes[name][0].call.name]
+        return not _all_frozen(frame, Column(name)) and (not table.filled(name) or name in _lacking_in_places(table))
 
     return [name for name in _stored(frame, *terms) if name in frame.absent or (name in frame.homes and is_empty(name))]

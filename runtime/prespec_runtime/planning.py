@@ -5,6 +5,7 @@ A rehearsal reads the study in the same way. Of the study's own files, no other 
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
@@ -14,10 +15,11 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prespec_compiler.diagnostics import Code, listing, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, listing, refusal
 from prespec_compiler.plan import Analysis, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
 from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.concealment import concealing
 from prespec_runtime.context import Context
 from prespec_runtime.job import Job
 from prespec_runtime.prospects import Prospect, Prospects
@@ -121,9 +123,29 @@ class Kind(Protocol):
 
 
 def prospects(plan: Plan, context: Context) -> Prospects:
-    frames = blind_frames(plan, context.folder, pilot_files(plan, context))
-    found = {call.name: _prospect(Outlook(call, plan, frames.get(call.cohort), context)) for call in plan.analyses}
+    """A fault that stops only some of the analyses is their prospects' `error`. One that stops them all is raised."""
+    pilots = pilot_files(plan, context)
+    frames = None
+    with suppress(PrespecError):
+        frames = blind_frames(plan, context.folder, pilots)
+    found, errors = {}, []
+    for call in plan.analyses:
+        try:
+            own = blind_frames(_for_cohort(plan, call.cohort), context.folder, pilots) if frames is None else frames
+            found[call.name] = _prospect(Outlook(call, plan, own.get(call.cohort), context))
+        except PrespecError as error:
+            errors.append(error)
+            note = f"It cannot be planned: {error.diagnostics[0].message}."
+            found[call.name] = _assembled(
+                Outlook(call, plan, None, context), {None: Prospect(error=str(error))}, [note]
+            )
+    if len(errors) == len(found):
+        raise PrespecError(*dict.fromkeys(fault for error in errors for fault in error.diagnostics))
     return Prospects("prespec-prospects/1", plan.study, found)
+
+
+def _for_cohort(plan: Plan, name: str) -> Plan:
+    return replace(plan, calls=(*plan.tables, *(cohort for cohort in plan.cohorts if cohort.name == name)))
 
 
 def mean_and_error(draws: Sequence[float]) -> tuple[float, float | None]:
@@ -132,15 +154,19 @@ def mean_and_error(draws: Sequence[float]) -> tuple[float, float | None]:
 
 
 def _prospect(outlook: Outlook) -> Prospect:
-    tag = str(outlook.call.__struct_config__.tag)
+    kind = cast(Kind, import_module(f"prespec_runtime.{outlook.call.__struct_config__.tag}.planning"))
     try:
-        parts = cast(Kind, import_module(f"prespec_runtime.{tag}.planning")).foresee(outlook.call, outlook)
+        parts = kind.foresee(outlook.call, outlook)
     except Unplannable as lack:
-        parts, outlook.notes = {None: Prospect()}, [str(lack)]
+        return _assembled(outlook, {None: Prospect()}, [str(lack)])
+    return _assembled(outlook, parts, outlook.notes)
+
+
+def _assembled(outlook: Outlook, parts: dict[str | None, Prospect], notes: list[str]) -> Prospect:
     for part in parts.values():
-        part.kind, part.target = tag, outlook.target
+        part.kind, part.target = str(outlook.call.__struct_config__.tag), outlook.target
     whole = parts[None]
-    whole.notes += outlook.notes
+    whole.notes += notes
     whole.groups = {level: part for level, part in parts.items() if level is not None}
     return whole
 
@@ -185,8 +211,13 @@ def blind_frames(plan: Plan, folder: Path, pilots: dict[str, Path | Held]) -> di
         if table.name in pilots or (_is_early(plan, table) and _places(folder / table.path))
     ]
     context = Context(folder, pilots)
-    tables = read_tables(replace(plan, calls=(*readable, *plan.cohorts)), context, early=True)
-    return {name: cohort.whole for name, cohort in early_cohorts(plan, tables, context).items()}
+
+    def read() -> dict[str, Frame]:
+        tables = read_tables(replace(plan, calls=(*readable, *plan.cohorts)), context, early=True)
+        return {name: cohort.whole for name, cohort in early_cohorts(plan, tables, context).items()}
+
+    # A faulty row is quoted whole, with the columns that are not read. A pilot's values are no secret.
+    return concealing([replace(spec, frozen=True) for table in readable for spec in table.columns], read)
 
 
 def unknown_columns(frame: Frame, terms: Iterable[Term]) -> list[str]:

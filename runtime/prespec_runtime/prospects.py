@@ -34,6 +34,8 @@ class Prospect(Struct, kw_only=True):
     size: Size | None = None
     audit_plan: AuditPlan | None = None
     notes: list[str] = []
+    error: str | None = None
+    """The fault that stopped this analysis, as the command line prints it."""
     groups: dict[str, "Prospect"] = {}
 
 

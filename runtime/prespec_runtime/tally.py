@@ -59,9 +59,10 @@ class Tally(NamedTuple):
         kept = [level for level in levels if self.shares[level].mass]
         for claim in call.claims:
             if claim.group is not None and claim.group not in kept:
+                lack = "has no usable row of positive weight" if claim.group in levels else "no row of the cohort is in"
                 raise refusal(
                     Code.UNKNOWN_NAME,
-                    f'the claim `{claim.name}` is about the subgroup "{claim.group}", which has no row of positive weight',
+                    f'the claim `{claim.name}` is about the subgroup "{claim.group}", which {lack}',
                     did_you_mean(claim.group, kept, '"') or "The subgroups are " + listing(kept, '"') + ".",
                     place=place,
                 )

@@ -53,7 +53,8 @@ def test_outcomes_may_be_absent(tmp_path, later):
         ("u2,0.654*,1,up", "0.654", "this cell is not a number"),
         ("u2,`0.654` is it,1,up", "0.654", "this cell is not a number"),
         ("u2,0.654,1", "0.654", "this row has 3 cells"),
-        ("u2,0.5,1,downn", "`down", "this cell is not a declared level"),
+        ("u2,0.5,1,downn", "downn", "this cell is not a declared level"),
+        ("u2,0.5,1,downn", "Did you mean", "Use `down` or `up`"),
         ("u2,0.654,,up", "0.654", "`se` is blank"),
     ],
 )
@@ -108,3 +109,16 @@ def test_json_has_the_readings_and_the_places(tmp_path):
     assert good["ok"] and good["data"][str(spec)] == prespec.load(spec).check_data()
     bad = json.loads(check(spec, "--data", f"later={tmp_path / 'other.csv'}", "--json").stdout)
     assert not bad["ok"] and bad["diagnostics"][-1]["place"] == "other.csv, line 3, column `y`"
+
+
+def test_a_value_that_reads_like_a_message_is_not_shown(tmp_path):
+    spec = study(tmp_path, later=OUTCOMES.replace("0.75", "x` is 0.654"))
+    with pytest.raises(prespec.PrespecError, match="this cell is not a number") as caught:
+        prespec.load(spec).check_data()
+    assert "0.654" not in repr(caught.value.diagnostics)
+
+
+@pytest.mark.parametrize(("group", "said"), [("31", "no row of the cohort is in"), ("1", "of positive weight")])
+def test_a_claim_about_a_subgroup_without_a_result_says_why(tmp_path, group, said):
+    analysis = ("noise gaussian se", "dependence independent", "by size", f'claim k: a beats b for "{group}"')
+    assert said in check("--data", study(tmp_path, "weights size - 1", analysis=analysis, later=OUTCOMES)).stderr

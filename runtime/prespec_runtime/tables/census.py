@@ -71,6 +71,7 @@ class Census:
         self.groups: dict[str, list[str]] = {}
         self.readings: dict[str, None] = {}
         self.filled: Counter[str] = Counter()
+        self.rows_with: Counter[str] = Counter()
         self.keys = Repeats()
         self._digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
         self._levels: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
@@ -85,6 +86,7 @@ class Census:
         self.specs |= piece.specs
         self.readings[piece.reading] = None
         self.filled.update(piece.filled)
+        self.rows_with.update(dict.fromkeys(piece.specs, piece.rows))
         for name, digests in piece.digests.items():
             self._digests[name].update(digests)
         if piece.keys is not None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from prespec_compiler.diagnostics import Code, PrespecError, counted, did_you_mean, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, Shown, counted, did_you_mean, refusal
 from prespec_compiler.plan import BuildCohort, ColumnSpec
 from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_text, subterms
 from prespec_runtime import exact
@@ -219,13 +219,13 @@ class Frame(Evaluator):
         row = int(rows[0])
         names = [name for name in self.ancestors(*terms) if name not in self.lets]
         cells = [(name, self.series(Column(name))[row : row + 1]) for name in names[:6]]
-        values = [f"`{name}` is {self.spell(Column(name), cell)[0]}" for name, cell in cells if not cell.null_count()]
-        reason = (
-            f"This is the row `{self.base.row_names(rows[:1])[0]}`" + (", where " if values else "") + ", ".join(values)
-        )
-        reason += f". The same goes for {counted(len(rows) - 1, 'more row')}." if len(rows) > 1 else "."
+        values = {name: self.spell(Column(name), cell)[0] for name, cell in cells if not cell.null_count()}
+        which = f"This is the row `{self.base.row_names(rows[:1])[0]}`"
+        where = ", where " * bool(values) + ", ".join(f"`{name}` is {value}" for name, value in values.items())
+        others = f". The same goes for {counted(len(rows) - 1, 'more row')}." if len(rows) > 1 else "."
         place = self.place(names[0], row) if names else self.base.sheet.file
-        return refusal(code, message, remedy, place=place, reason=reason)
+        shows = Shown(tuple(values), message, which + others, remedy)
+        return refusal(code, message, remedy, place=place, reason=which + where + others, shows=shows)
 
     def place(self, name: str, row: int) -> str:
         if name in self._added:
