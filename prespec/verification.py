@@ -17,7 +17,7 @@ from prespec.agreement import TOLERANCE, differences
 from prespec.files import without_repeats
 from prespec.listing import listed
 from prespec.lock.audit import checked_standing, require_same_lock
-from prespec.lock.inputs import Inputs
+from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec.output import CERTIFICATE, RESULTS
 from prespec.output_checks import checked_formats, html_agrees
@@ -28,7 +28,7 @@ from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
 from prespec_runtime.results import InputFile, Provenance, Results
-from prespec_runtime.tables.shelf import AnyTable
+from prespec_runtime.tables.shelf import AnyTable, used_tables
 
 _ABOUT_THE_FILE = ("file", "sha256", "reading")
 _REMEDIES = {
@@ -127,9 +127,10 @@ def _run_again(
     except Rejected as rejection:
         raise _Mismatch(f"certificate.json is rejected: {rejection}") from None
     except PrespecError as error:
-        if error.diagnostics[0].code == Code.FILE and "cannot read" in error.diagnostics[0].message:
-            raise
         first = error.diagnostics[0]
+        sources = [*map(context.source, used_tables(plan)), *map(context.folder.joinpath, plan.matrices)]
+        if first.code == Code.FILE and not all(map(is_at_hand, sources)):
+            raise
         raise _Mismatch(f"the study no longer runs ({first.place}: {first.message})") from error
 
 

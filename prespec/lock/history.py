@@ -39,6 +39,11 @@ def content(path: Path, at: str) -> bytes | None:
     return _git(folder, "cat-file", "blob", f"{at}:./{name}")
 
 
+def is_folder(path: Path, at: str) -> bool:
+    folder, name = _located(path)
+    return _git(folder, "cat-file", "-t", f"{at}:./{name}") == b"tree\n"
+
+
 def versions(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each commit of the current branch that changed the file, with its content, the latest first."""
     folder, name = _located(path)

@@ -1,27 +1,30 @@
 """A study's data as the lock records them, and how they differ from a record."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from prespec.lock import sketch
 from prespec.lock.chain import Entry, Print, Snapshot
-from prespec_compiler.diagnostics import PrespecError, counted, listing
-from prespec_compiler.plan import Measure, Plan
-from prespec_compiler.terms import Column, Term, subterms
+from prespec_compiler.diagnostics import counted, listing
+from prespec_compiler.plan import Compare, Measure, Plan
+from prespec_compiler.terms import columns_of
+from prespec_runtime import amendments as said
 from prespec_runtime.arrays import Array
 from prespec_runtime.context import Context
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.tables.cohort import early_cohorts
 from prespec_runtime.tables.formats import read_sheet
-from prespec_runtime.tables.shelf import AnyTable, read_early, read_tables, used_tables
+from prespec_runtime.tables.partitions import is_partitioned, partitions
+from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
+from prespec_runtime.tables.typed import Held
 
 
 class Inputs:
@@ -80,31 +83,6 @@ class Inputs:
             out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
         return out
 
-    @property
-    def outcomes_present(self) -> bool:
-        """Whether any analysis's answer has a value. Its frozen columns count only if it has no other."""
-        cohorts, declared = {call.name: call for call in self.plan.cohorts}, {t.name: t for t in self.plan.tables}
-        for call in self.plan.analyses:
-            cohort = cohorts[call.cohort]
-            names, homes = _columns_in(*call.answer), (cohort.table, *cohort.joins)
-            for let in reversed(cohort.lets):
-                names |= _columns_in(let.value) if let.name in names else set()
-            unfrozen = [
-                (home, spec, name)
-                for home in homes
-                for spec in declared[home].columns
-                for name in names
-                if not spec.frozen and (spec.name == name or spec.matches(name))
-            ]
-            if not unfrozen:
-                return True
-            for home, spec, name in unfrozen:
-                if table := self.tables.get(home):
-                    columns = table.groups.get(spec.name, [name])
-                    if any(table.filled(own) for own in columns if own in table.specs):
-                        return True
-        return False
-
     def audits(self, names: Mapping[str, object]) -> dict[str, list[str]]:
         """The keys of the rows with a human label, for those of these analyses that have any."""
         calls = [call for call in self.plan.analyses if isinstance(call, Measure) and call.name in names]
@@ -121,18 +99,18 @@ class Inputs:
     ) -> list[str]:
         """In words. What the plan no longer declares is left to the changes of the plan."""
         declared = {call.name for call in used_tables(self.plan)}
-        out = [f"data {name} is absent" for name in tables if name in declared and name not in self.tables]
+        out = [said.TABLE_ABSENT(table=name) for name in tables if name in declared and name not in self.tables]
         for name in (name for name in tables if name in self.tables):
-            out += [f"data {name}: {change}" for change in self.table_changes(self.tables[name], tables[name])]
+            out += self.table_changes(self.tables[name], tables[name])
         out += [
-            f"the correlations in {file} changed"
+            said.CORRELATIONS_CHANGED(file=file)
             for file, now in self.matrices.items()
             if matrices.get(file, now) != now
         ]
         for name, keys in self.audits(samples).items():
             drawn, audited = set(samples[name]), set(keys)
             for odd, what in ((audited - drawn, "labelled but not drawn"), (drawn - audited, "drawn but not labelled")):
-                out += [f"audit of {name}: {_rows(sorted(odd))} {what}"] if odd else []
+                out += [said.AUDIT_CHANGED(analysis=name, how=f"{_rows(sorted(odd))} {what}")] if odd else []
         return out
 
     def never_locked(self, version: Entry) -> list[str]:
@@ -146,26 +124,28 @@ class Inputs:
         return [f"{what} was never locked" for what in out]
 
     def table_changes(self, table: AnyTable, then: Snapshot) -> Iterator[str]:
+        title = table.call.name
         for group in (group for group in then.groups if group in table.groups):
             old, new = set(then.groups[group]), set(table.groups[group])
-            for odd, verb in ((new - old, "gained"), (old - new, "lost")):
-                yield from [f"the group {group} {verb} {listing(sorted(odd), '')}"] if odd else []
+            for odd, sentence in ((new - old, said.GROUP_GAINED), (old - new, said.GROUP_LOST)):
+                yield from [sentence(table=title, group=group, columns=listing(sorted(odd), ""))] if odd else []
         declared = {spec.name for spec in table.call.columns}
-        yield from (f"{name} is absent" for name in then.columns if name in declared and name not in table.specs)
+        absent = (name for name in then.columns if name in declared and name not in table.specs)
+        yield from (said.COLUMN_ABSENT(table=title, column=name) for name in absent)
         if table.height != then.rows:
-            yield f"{counted(then.rows, 'row')} -> {table.height:,}, so no value can be compared"
+            yield said.ROWS_CHANGED(table=title, before=counted(then.rows, "row"), after=f"{table.height:,}")
             return
         now = self._printed(table, [name for name in then.columns if name in table.specs])
         changed = [name for name in now if now[name].sha256 != then.columns[name].sha256]
         if keys := [name for name in changed if name in table.call.key]:
             moved = "" if isinstance(table, Table) else ", or rows were moved"
-            yield f"the key {listing(keys, '')} changed{moved}, so no value can be compared"
+            yield said.KEY_CHANGED(table=title, key=listing(keys, ""), how=moved)
             return
-        forecasts = _columns_in(*(let.value for call in self.plan.analyses for let in getattr(call, "forecasts", ())))
-        forecasts |= {column for group in forecasts for column in table.groups.get(group, ())}
+        models = (let.value for call in self.plan.analyses if isinstance(call, Compare) for let in call.forecasts)
+        forecasts = {column for name in columns_of(*models) for column in table.groups.get(name, [name])}
         for name in changed:
-            role = "forecast" if name in forecasts else "column"
-            yield f"{role} {name} changed{_where(table, then.columns[name], now[name])}"
+            sentence = said.FORECAST_CHANGED if name in forecasts else said.COLUMN_CHANGED
+            yield sentence(table=title, column=name, how=_where(table, then.columns[name], now[name]))
 
 
 def _where(table: AnyTable, then: Print, now: Print) -> str:
@@ -176,23 +156,16 @@ def _where(table: AnyTable, then: Print, now: Print) -> str:
     return "" if table.call.key else ", or rows without a key were moved"
 
 
-def holds_outcomes(plan: Plan, context: Context) -> bool:
-    """Reads the unfrozen columns alone, since the others may no longer be as this plan declares them."""
-    tables = {}
-    for call in (call for call in used_tables(plan) if not all(spec.frozen for spec in call.columns)):
-        columns = tuple(spec for spec in call.columns if not spec.frozen or spec.name in call.key)
-        with suppress(PrespecError):
-            if table := read_early(replace(call, columns=columns), context):
-                tables[call.name] = table
-    return Inputs(plan, context, tables).outcomes_present
+def is_at_hand(source: Path | Held) -> bool:
+    """Whether there is something to read, and all of it can be opened. Refuses a folder whose files are in doubt."""
+    if isinstance(source, Held):
+        return True
+    files = [file.path for file in partitions(source)] if is_partitioned(source) else [source]
+    return bool(files) and all(file.is_file() and os.access(file, os.R_OK) for file in files)
 
 
 def _rows(keys: list[str]) -> str:
     return f"{counted(len(keys), 'row')} ({listing(keys, '', most=sketch.MOST_CELLS)})"
-
-
-def _columns_in(*terms: Term) -> set[str]:
-    return {part.name for term in terms for part in subterms(term) if isinstance(part, Column)}
 
 
 def _marks(values: pl.Series) -> Array:

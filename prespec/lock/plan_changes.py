@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 
-from prespec_compiler.plan import Analysis, BuildCohort, Call, ColumnSpec, Declared, Plan, ReadTable, Study
-from prespec_compiler.terms import show_name, show_text
+from prespec_compiler.plan import Analysis, BuildCohort, Call, ColumnSpec, Compare, Declared, Plan, ReadTable, Study
+from prespec_compiler.terms import Column, show_name, show_text
 
 
 def plan_changes(old: Plan, new: Plan) -> list[str]:
@@ -43,7 +43,10 @@ def parts(call: Call) -> dict[str, str]:
     if isinstance(call, BuildCohort):
         return {"from": " join ".join([call.table, *call.joins])}
     if isinstance(call, Analysis):
-        return {"on": call.cohort}
+        # A list of columns is not among a comparison's statements, since it means the same however it is split.
+        models = call.forecasts if isinstance(call, Compare) else ()
+        columns = [show_name(model.name) for model in models if model.value == Column(model.name)]
+        return {"on": call.cohort, "forecast": ", ".join(columns)}
     assert isinstance(call, ReadTable)
     return {
         "from": show_text(call.path),

@@ -16,6 +16,7 @@ from prespec.lock.plan_changes import plan_changes
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, refusal
 from prespec_compiler.plan import Plan
+from prespec_runtime.amendments import LOCK_DISCARDED
 from prespec_runtime.context import Context
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Evidence(NamedTuple):
 
 
 def discards(others: Mapping[str, str]) -> list[str]:
-    return [f"another lock, in commit {at[:12]}, was discarded" for at in others.values()]
+    return [LOCK_DISCARDED(where=f", in commit {at[:12]},") for at in others.values()]
 
 
 @dataclass
@@ -48,9 +49,11 @@ class Registry:
         return Registry(plan, path, context, chain.read(path))
 
     def so_far(self) -> "Inputs":
+        """The data as far as they exist. Their authors may not have seen the outcomes, so no error shows one."""
         from prespec.lock.inputs import Inputs
+        from prespec_runtime.concealment import concealing
 
-        return Inputs.read(self.plan, self.context, early=True)
+        return concealing(self.plan.columns, lambda: Inputs.read(self.plan, self.context, early=True))
 
     def require_plan(self) -> None:
         """The lock is the one in git's history, and has this plan."""
@@ -190,14 +193,14 @@ class Registry:
 
     def _outcomes_present(self, inputs: "Inputs") -> bool:
         """Once present they stay so. Naming another file, or another outcome, does not hide the earlier ones."""
-        from prespec.lock.inputs import holds_outcomes
+        from prespec.lock.outcomes import outcomes_left_behind, outcomes_present
 
-        if (self.lock and self.lock.head.outcomes_present) or inputs.outcomes_present:
+        if (self.lock and self.lock.head.outcomes_present) or outcomes_present(self.plan, inputs.tables):
             return True
         earlier = [self.lock.plan(number) for number in range(len(self.lock.versions))] if self.lock else []
-        given = self.context.files
+        given, in_use = self.context.files, [self.context.source(call) for call in self.plan.tables]
         return any(
-            holds_outcomes(plan, self.context.with_files(files))
+            outcomes_left_behind(plan, self.context.with_files(files), in_use)
             for plan in [self.plan, *(plan for plan in earlier if plan != self.plan)]
             for files in ([given, {}] if given else [{}])
             if (plan, files) != (self.plan, given)

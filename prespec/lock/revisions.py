@@ -10,6 +10,7 @@ from prespec.lock.registry import Registry, discards
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ReadTable
+from prespec_runtime.amendments import TABLE_ABSENT
 from prespec_runtime.tables.partitions import is_partitioned
 
 
@@ -36,16 +37,17 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
         raise refusal(Code.FILE, message, "Name another revision.", place=str(spec))
     out, now = plan_changes(plan, registry.plan), {call.name: call for call in registry.plan.tables}
     for call in (call for call in plan.tables if call.name in now):
-        if is_partitioned(folder / call.path) or is_partitioned(registry.context.source(now[call.name])):
+        was_in_files = is_partitioned(folder / call.path) or history.is_folder(folder / call.path, at)
+        if was_in_files or is_partitioned(registry.context.source(now[call.name])):
             out.append(f"data {call.name} is in several files, and was not compared")
             continue
         data, digest = history.content(folder / call.path, at), _sha256(registry, now[call.name])
         if data is None or digest is None:
-            out += [f"data {call.name} is absent"] * (data is not None)
+            out += [TABLE_ABSENT(table=call.name)] * (data is not None)
             out += [f"data {call.name} is not in that revision, and was not compared"] * (digest is not None)
         elif hashlib.sha256(data).hexdigest() != digest:
-            out += [f"data {call.name}: {change}" for change in _table_changes(registry, call, now[call.name], data)]
-    for file in set(plan.matrices) & set(registry.plan.matrices):
+            out += _table_changes(registry, call, now[call.name], data)
+    for file in (file for file in plan.matrices if file in registry.plan.matrices):
         if not (folder / file).is_file() or history.content(folder / file, at) != (folder / file).read_bytes():
             out.append(f"the bytes of {file} differ")
     return out
@@ -70,7 +72,7 @@ def _table_changes(registry: Registry, then: ReadTable, now: ReadTable, data: by
         (path := Path(scratch) / Path(then.path).name).write_bytes(data)
         old, new = read_early(then, registry.context.with_files({then.name: path})), read_early(now, registry.context)
         if old is None or new is None:
-            return ["it had no rows"] * (new is not None) + ["it has no rows"] * (old is not None)
+            return [] if old is new else [f"data {now.name}: it {'had' if old is None else 'has'} no rows"]
         snapshot = Inputs(registry.plan, registry.context, {then.name: old}).snapshots(frozen_only=False)[then.name]
-    arrived = [f"column {name} arrived" for name in sorted(new.specs.keys() - old.specs.keys())]
+    arrived = [f"data {now.name}: column {name} arrived" for name in sorted(new.specs.keys() - old.specs.keys())]
     return [*Inputs(registry.plan, registry.context, {}).table_changes(new, snapshot), *arrived]

@@ -3,6 +3,7 @@
 from prespec_compiler.diagnostics import counted
 from prespec_reports import wording
 from prespec_reports.document import Block, Bullets, Paragraph, Section, table
+from prespec_runtime.amendments import LOCK_DISCARDED
 from prespec_runtime.results import Registration, Results
 
 _UNREGISTERED = (
@@ -41,7 +42,7 @@ def answer(registration: Registration) -> tuple[str, str]:
 
 
 def _discarded(registration: Registration) -> bool:
-    return any(change.startswith("another lock") for version in registration.versions for change in version.changes)
+    return any(LOCK_DISCARDED.is_among(version.changes) for version in registration.versions)
 
 
 def section(results: Results) -> list[Section]:

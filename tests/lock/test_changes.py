@@ -319,3 +319,46 @@ def test_a_sketch_names_the_changed_rows_or_none(levels):
         changed = np.flatnonzero(before != after).tolist()
         found = sketch.changed_rows(*sketch.sketches([sketch.marks(before), sketch.marks(after)], rows), rows)
         assert found == (changed if len(changed) <= min(sketch.MOST_CELLS, rows // 8) else [])
+
+
+@pytest.mark.parametrize(
+    "words", ["data units: f_b is as it was", "data units_old: forecast f_b changed", "data units: column f_b: a slip"]
+)
+def test_words_that_only_mention_a_column_do_not_own_up_to_its_change(compared, words):
+    compared.set("units.csv", "f_b", 0, "u01")
+    compared.amend()
+    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(words,)))
+    changes = compared.api.run().results.registration.versions[1].changes
+    assert changes == (words, "data units: f_b is no longer locked as it was")
+
+
+def test_a_new_declaration_does_not_cover_for_new_values(compared):
+    compared.edit("study.prespec", "y: number", "y: number in [-9, 9]")
+    compared.set("late.csv", "y", 0, "u01")
+    declaration, _ = compared.api.amend("A range.").changes
+    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(declaration,)))
+    assert "y is no longer locked" in compared.api.run().results.registration.versions[1].changes[-1]
+
+
+def test_the_models_are_registered_and_a_dropped_one_is_named(tmp_path):
+    study = Study.draft(tmp_path)
+    study.edit("study.prespec", "forecast f_a, f_b", "forecast f_a, f_b, d")
+    assert "forecast f_a, f_b, d" in study.api.lock().document.read_text()
+    study.edit("study.prespec", "f_b, d", "f_b")
+    study.edit("study.prespec", "independent", 'independent because "Far apart."')
+    assert "compare first: forecast f_a, f_b, d -> f_a, f_b" in study.api.amend("A reason.").changes
+
+
+def test_a_bad_cell_does_not_hide_the_outcomes_that_an_amendment_renames(tmp_path):
+    study = Study.draft(tmp_path).register()
+    study.arrive()
+    study.set("late.csv", "y", "unknown", "u01")
+    study.edit("study.prespec", r"\by\b", "z", count=0)
+    assert study.api.amend("Another outcome.").outcomes_present
+
+
+def test_a_key_that_is_mended_before_the_outcomes_stays_blind(tmp_path):
+    study = Study.draft(tmp_path, one_file=True).register()
+    study.set("units.csv", "id", "u00", "u01")
+    study.edit("study.prespec", "key id", "key id, site")
+    assert not study.api.amend("Ids repeat across sites.").outcomes_present

@@ -1,0 +1,58 @@
+"""Whether a study's files hold its outcomes, which decides whether it is blind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError
+from prespec_compiler.plan import AnyAnalysis, ColumnSpec, Plan, ReadTable
+from prespec_compiler.terms import columns_of
+from prespec_runtime.context import Context
+from prespec_runtime.tables.shelf import AnyTable, read_early
+
+
+def outcomes_present(plan: Plan, tables: Mapping[str, AnyTable]) -> bool:
+    """Whether any analysis's answer has a value. Its frozen columns count only if it has no other."""
+    answers = [list(_unfrozen_answers(plan, call)) for call in plan.analyses]
+    return not all(answers) or any(
+        table.filled(column)
+        for answer in answers
+        for home, spec in answer
+        if (table := tables.get(home.name))
+        for column in table.groups.get(spec.name, [spec.name])
+        if column in table.specs
+    )
+
+
+def outcomes_left_behind(plan: Plan, context: Context, in_use: Sequence[object]) -> bool:
+    """The same for a plan, or for files, that the study no longer uses. `in_use` are the sources that it does use.
+
+    A file that has been set aside and cannot be read counts as holding outcomes: one bad row must not hide the others.
+    """
+    tables = {}
+    for call in dict.fromkeys(home for one in plan.analyses for home, _ in _unfrozen_answers(plan, one)):
+        # The other columns may no longer be as this plan declares them.
+        columns = tuple(spec for spec in call.columns if not spec.frozen or spec.name in call.key)
+        try:
+            if table := read_early(replace(call, columns=columns), context):
+                tables[call.name] = table
+        except PrespecError as error:
+            if any(_may_hide_outcomes(fault, call, context.source(call) in in_use) for fault in error.diagnostics):
+                return True
+    return outcomes_present(plan, tables)
+
+
+def _may_hide_outcomes(fault: Diagnostic, call: ReadTable, is_in_use: bool) -> bool:
+    has_bad_value = fault.shows is not None and not set(fault.shows.columns) <= set(call.key)
+    return has_bad_value or (not is_in_use and fault.code != Code.HEADER)
+
+
+def _unfrozen_answers(plan: Plan, call: AnyAnalysis) -> Iterator[tuple[ReadTable, ColumnSpec]]:
+    cohort = next(cohort for cohort in plan.cohorts if cohort.name == call.cohort)
+    names = set(columns_of(*call.answer))
+    for let in reversed(cohort.lets):
+        names.update(columns_of(let.value) if let.name in names else ())
+    for table in (table for table in plan.tables if table.name in (cohort.table, *cohort.joins)):
+        for spec in table.columns:
+            if not spec.frozen and (spec.name in names or any(map(spec.matches, names))):
+                yield table, spec
