@@ -116,7 +116,7 @@ class Stream:
 
     def _checked(self, tally: Tally) -> Tally:
         if not (whole := tally.shares[None]).mass:
-            raise nothing_left(self.cohort.call, whole.rows, whole.dropped, tally.absent.values(), self.place)
+            raise nothing_left(self.cohort.call, whole.rows, whole.dropped, tally.absent, self.place)
         tally.subgroups(self.call, self.place)
         return tally
 

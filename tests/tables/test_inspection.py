@@ -122,3 +122,14 @@ def test_a_value_that_reads_like_a_message_is_not_shown(tmp_path):
 def test_a_claim_about_a_subgroup_without_a_result_says_why(tmp_path, group, said):
     analysis = ("noise gaussian se", "dependence independent", "by size", f'claim k: a beats b for "{group}"')
     assert said in check("--data", study(tmp_path, "weights size - 1", analysis=analysis, later=OUTCOMES)).stderr
+
+
+def test_an_empty_cohort_suggests_no_level_of_an_outcome(tmp_path):
+    blocks = block('data d from "d.csv"', "frozen x: number", "y: category") + block("cohort c from d", "where x > 9")
+    blocks += block("compare a on c", "forecast x", 'box [y == "dead", 1]')
+    spec = prespec.load(write_study(tmp_path, blocks, d="x,y\n1,deed\n"))
+    with pytest.raises(prespec.PrespecError, match="deed"):
+        spec.run()
+    with pytest.raises(prespec.PrespecError, match="no row passes its filters") as caught:
+        spec.check_data()
+    assert "deed" not in str(caught.value)

@@ -48,7 +48,7 @@ def draw(call: Measure, cohort: Cohort, seed: int, shown: Sequence[str]) -> Rate
         sheet = RatersSheet(total.sheet.keys + sheet.keys, sheet.header, total.sheet.rows + sheet.rows)
         total = _Drawn(sheet, np.append(total.prints, prints), total.cohort_rows + rows).first(size, seed, 0)
     if not total.cohort_rows:
-        raise nothing_left(cohort.call, 0, 0, (), cohort.place)
+        raise nothing_left(cohort.call, 0, 0, {}, cohort.place)
     if size is not None and not 0 < size <= total.cohort_rows:
         message = f"`audit random` needs the size of the sample, at most the {total.cohort_rows:,} rows of the cohort"
         raise refusal(Code.VALUE, message, "Write `audit random N`.", place=cohort.place)

@@ -1,6 +1,6 @@
 """The rows that one analysis uses: those that pass the filters and have every value that it needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prespec_compiler.diagnostics import Code, PrespecError, refusal
+from prespec_compiler.diagnostics import Code, PrespecError, Shown, refusal
 from prespec_compiler.plan import BuildCohort
 from prespec_compiler.terms import Term, number, show
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
@@ -86,18 +86,22 @@ class Selection:
 def select(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> Selection:
     selection = select_any(frame, needs, exact=exact)
     if not selection.mass:
-        hints = frame.absent_levels(*frame.call.filters).values()
+        hints = frame.absent_levels(*frame.call.filters)
         raise nothing_left(frame.call, len(selection.rows), len(selection.dropped), hints, frame.base.sheet.file)
     return selection
 
 
-def nothing_left(call: BuildCohort, rows: int, dropped: int, hints: Iterable[str], place: str) -> PrespecError:
+def nothing_left(
+    call: BuildCohort, rows: int, dropped: int, absent: Mapping[tuple[str, str], str], place: str
+) -> PrespecError:
+    """`absent` is as `Frame.absent_levels` gives it."""
     if rows:
         message, remedy = f"every weight `{show(call.weights)}` is zero", "Give at least one row a positive weight."
         return refusal(Code.VALUE, message, remedy, place=place)
     cause = "every row has a blank that is needed" if dropped else "no row passes its filters"
-    remedy = " ".join(hints) or "Check the `where` lines, the keys and the data."
-    return refusal(Code.NO_ROWS, f"the cohort `{call.name}` is empty: {cause}", remedy, place=place)
+    message, remedy = f"the cohort `{call.name}` is empty: {cause}", "Check the `where` lines, the keys and the data."
+    shows = Shown(tuple(column for column, _ in absent), message, "", remedy)
+    return refusal(Code.NO_ROWS, message, " ".join(absent.values()) or remedy, place=place, shows=shows)
 
 
 def mass_of(weights: Floats) -> Fraction:
