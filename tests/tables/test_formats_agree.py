@@ -7,6 +7,8 @@ import subprocess
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -221,3 +223,61 @@ def test_a_registered_parquet_file_is_recovered_from_git(tmp_path):
         "supported",
         "refuted",
     )
+
+
+@pytest.mark.parametrize(
+    ("shown", "counts", "days"),
+    [
+        ("%tm", [711, -1], ["2019-04-01", "1959-12-01"]),
+        ("%tqCCYY-!Qq", [237, -1], ["2019-04-01", "1959-10-01"]),
+        ("%th", [119, 0], ["2019-07-01", "1960-01-01"]),
+        ("%tw", [3069, 51], ["2019-01-08", "1960-12-23"]),
+        ("%ty", [2019, 1960], ["2019-01-01", "1960-01-01"]),
+        ("%tdDD/NN/CCYY", [21642, -1], ["2019-04-03", "1959-12-31"]),
+    ],
+)
+def test_stata_s_periods_are_their_first_days(tmp_path, shown, counts, days):
+    def saved(*counts):
+        pyreadstat.write_dta(pd.DataFrame({"x": counts}), tmp_path / "s.dta", variable_format={"x": shown})
+        return tmp_path, "d.dta", (tmp_path / "s.dta").read_bytes()
+
+    assert values(*saved(*counts, None), "x: date") == {"x": [*pl.Series(days).str.to_date().to_physical(), None]}
+    assert values(*saved(*counts), "x: number") == {"x": counts}
+    for odd in (2000.5, 1e30):
+        assert "row 2, column `x`" in fault(*saved(counts[0], odd), "x: date")
+
+
+def test_a_workbook_s_totals_are_named_by_their_row(tmp_path):
+    content = workbook({"id": ["two\nlines", "Total"], "x": [1, 1]})
+    assert "d.xlsx, row 3" in fault(tmp_path, "d.xlsx", content, "x: number")
+
+
+def test_a_parquet_page_with_a_negative_count_is_refused(tmp_path):
+    content = parquet({"x": [True, None, False, True]})
+    damaged = content.replace(b"\x2c\x15\x08", b"\x2c\x15\x2d", 1)
+    assert "`d.parquet` is damaged" in fault(tmp_path, "d.parquet", damaged, "x: flag")
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_a_parquet_page_must_fit_its_checksum(tmp_path, version, dictionary):
+    table, out = pl.DataFrame({"x": ["steel", None, "wheat"] * 2, "unused": [[1]] * 6}).to_arrow(), io.BytesIO()
+    options = {"data_page_version": version, "use_dictionary": dictionary, "row_group_size": 4}
+    pq.write_table(table, out, compression=None, write_page_checksum=True, write_statistics=False, **options)
+    assert values(tmp_path, "d.parquet", out.getvalue(), "x: category") == {"x": ["steel", None, "wheat"] * 2}
+    assert "is damaged" in fault(tmp_path, "e.parquet", out.getvalue().replace(b"steel", b"steal", 1), "x: category")
+
+
+def test_a_whole_number_in_two_spellings(tmp_path):
+    def run(file, content):
+        (tmp_path / file).write_bytes(content)
+        blocks = block('data f from "f.csv"', "key id", "frozen a, b: number") + block(
+            f'data o from "{file}"', "key id", "y: number"
+        )
+        study = write_study(tmp_path, f"{blocks}cohort d from f join o{ANALYSES}", f="id,a,b\n12,1,3\n13,2,5\n")
+        return prespec.load(study).run().results.analyses["noisy"].rows
+
+    assert run("o.parquet", parquet({"id": [12.0, 13.0], "y": [1, 2]})) == 2
+    with pytest.raises(prespec.PrespecError, match=r"the key `13` is `13\.0` in `o\.csv`"):
+        run("o.csv", b"id,y\n12,1\n13.0,2\n")
+    assert "same whole number" in fault(tmp_path, "d.csv", b"x,y\n12,1\n12.0,1\n", "x: category")

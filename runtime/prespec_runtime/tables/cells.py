@@ -27,6 +27,7 @@ _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y",
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y")
 _OTHER = {".": ",", ",": "."}
 _GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}([{0}][0-9]{{3}})+([{1}][0-9]+)?$"
+_WHOLE = r"^(-?[0-9]+)[.,]0+$"
 _IN_DOUBT = r"^[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
 _DECIMAL_REMEDY = 'Add `decimal "."` or `decimal ","` to the `data` block. The other mark then separates thousands.'
 
@@ -95,7 +96,9 @@ def _is_tidy(text: pl.Series, is_key: bool) -> bool:
     codes = np.frombuffer(joined(text), np.uint8)
     if codes.min(initial=255) <= ord("#") or codes.max(initial=0) > ord("~") or not text.str.len_bytes().min():
         return False
-    return is_key or not ((codes == ord(".")).any() or (codes - np.uint8(ord("A")) < 26).any())
+    return is_key or not (
+        (codes == ord(".")).any() or (codes == ord(",")).any() or (codes - np.uint8(ord("A")) < 26).any()
+    )
 
 
 def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) -> pl.Series:
@@ -136,6 +139,12 @@ def plain_numbers(text: pl.Series) -> pl.Series:
 def has_words(text: pl.Series) -> bool:
     """Whether some cell is neither a plain number nor a blank."""
     return not all_blank(text.filter(plain_numbers(text).is_nan()))
+
+
+def as_whole_numbers(text: pl.Series) -> pl.Series:
+    """12.0 becomes 12. A program writes the one for the other when a column of integers has passed through floats."""
+    has_any = text.filter(text.str.ends_with("0")).str.contains(_WHOLE).any()
+    return text.str.replace(_WHOLE, "${1}") if has_any else text
 
 
 def all_blank(text: pl.Series) -> bool:
@@ -247,5 +256,10 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
             text.is_in(twins.implode()),
             "differs from another level only by letter case, spaces or a final stop",
             'Spell each level one way. If they really differ, list the levels: `category in {"a", "A"}`.',
+        )
+        cells.refuse_where(
+            text.is_in(seen.filter(~as_whole_numbers(seen).is_first_distinct()).implode()),
+            "is the same whole number as another level, which is spelt differently",
+            'Save the column as integers or as text. If they really differ, list the levels: `category in {"1", "1.0"}`.',
         )
     return text

@@ -111,8 +111,12 @@ def delimited_sheet(
     separators: Iterable[str] = SEPARATORS,
     *,
     lines_before: int = 0,
+    row_of: Callable[[Indices], Indices] | None = None,
 ) -> DelimitedSheet:
-    """If the source is a piece of a file, `lines_before` were left out between the header and its first line."""
+    """If the source is a piece of a file, `lines_before` were left out between the header and its first line.
+
+    If it was written out from a grid, `row_of` gives the rows that lines stand for.
+    """
     header = _find_header(source, wanted, separators)
     numbered = header._replace(line=header.line + lines_before)
     body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
@@ -127,7 +131,8 @@ def delimited_sheet(
         lines = np.arange(numbered.line + 1, numbered.line + 1 + rows)
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
-    sheet = DelimitedSheet(source, header.cells, lines, "line", reading, mark, header.separator, body, top)
+    lines, unit = (row_of(lines), "row") if row_of else (lines, "line")
+    sheet = DelimitedSheet(source, header.cells, lines, unit, reading, mark, header.separator, body, top)
     _refuse_totals(sheet, last)
     return sheet
 
@@ -153,10 +158,15 @@ def header_line(source: Text, wanted: Sequence[ColumnSpec]) -> int:
 
 def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterable[str]) -> _Header:
     head, file, candidates = next(source.blocks(), b"")[:_HEADER_BYTES], source.name, []
+    last_line = len(head)
     for separator in separators:
         for line, raw in islice(_records([head], separator, strict=False), _HEADER_ROWS):
+            if line > last_line:
+                break
             if any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):
                 candidates.append(_Header(separator, cells, line, absent_from(cells, wanted)))
+                if not candidates[-1].missing and sum(map(bool, cells)) > 1:
+                    last_line = line
     if not candidates:
         raise refusal(Code.FILE, f"`{file}` is empty", "Give it a header line and its rows.", place=file)
     best = min(
@@ -219,7 +229,7 @@ def _refuse_totals(sheet: DelimitedSheet, last: bytes) -> None:
                 Code.ROW,
                 f"the last row starts with `{first}`, and looks like a summary of the others",
                 "Remove the row. If it is a unit, give it another name.",
-                place=f"{sheet.file}, line {sheet.lines[-1]}",
+                place=f"{sheet.file}, {sheet.unit} {sheet.lines[-1]}",
             )
 
 

@@ -1,8 +1,10 @@
 """Carry out a `build_cohort` call: the first table's rows, with the joined columns and the `let`s beside them."""
 
 import copy
+import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -13,8 +15,11 @@ from prespec_compiler.terms import Apply, Column, Constant, Term, show, show_tex
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.checker.integers import Ints
+from prespec_runtime.tables.cells import as_whole_numbers
 from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, as_rationals, to_floats
+from prespec_runtime.tables.ordering import matching_rows, sorted_levels
 from prespec_runtime.tables.table import Table, gather, spelt
+from prespec_runtime.tables.texts import spellings_repeat
 
 MOST_NAMES = 1000
 """Results name this many dropped or unmatched rows, and count the rest."""
@@ -44,10 +49,10 @@ class Frame(Evaluator):
 
     def _join(self, table: Table) -> None:
         key = table.call.key
-        ours = pl.DataFrame({str(index): self.series(Column(name)) for index, name in enumerate(key)})
-        theirs = pl.DataFrame({str(index): table.values[name] for index, name in enumerate(key)}).with_row_index("row")
-        found = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
-        rows = found.cast(pl.Int64).fill_null(-1).to_numpy()
+        ours, theirs = [self.series(Column(name)) for name in key], [table.values[name] for name in key]
+        rows = matching_rows(ours, theirs)
+        if rows.min(initial=0) < 0:
+            self._refuse_near_misses(table, ours, rows)
         self.lookups[table.call.name] = table, rows
         for name in sorted(table.values.keys() - set(key)):
             if name in self.homes:
@@ -55,6 +60,27 @@ class Frame(Evaluator):
                 raise refusal(Code.HEADER, message, "Narrow the pattern that matches it.", place=table.sheet.file)
             self.homes[name] = table, rows
         self.groups |= table.groups
+
+    def _refuse_near_misses(self, table: Table, ours: list[pl.Series], rows: Indices) -> None:
+        """A key that is 12 in one file and 12.0 in the other."""
+        key = table.call.key
+        sides = ours, [table.values[name] for name in key]
+        whole = [[as_whole_numbers(part) if part.dtype == pl.String else part for part in side] for side in sides]
+        if all(map(operator.is_, chain(*sides), chain(*whole))):
+            return
+        distinct = np.flatnonzero(pl.DataFrame(dict(zip(key, whole[1], strict=True))).to_struct().is_first_distinct())
+        near = matching_rows(whole[0], [part.gather(distinct) for part in whole[1]])
+        for row in np.flatnonzero((rows < 0) & (near >= 0))[:1].tolist():
+            spelling = ", ".join(
+                self.spell(Column(name), part[row : row + 1])[0] for name, part in zip(key, ours, strict=True)
+            )
+            raise refusal(
+                Code.KEY,
+                f"the key `{spelling}` is `{table.row_names(distinct[near[[row]]])[0]}` in `{table.sheet.file}`",
+                "Write whole numbers alike in both files, or declare the key a `number` in both `data` blocks.",
+                place=self.base.sheet.file if key[0] in self.lets else self.place(key[0], row),
+                reason="Keys are compared as text, so these rows would not be joined.",
+            )
 
     def looked_up(self, name: str) -> Mask:
         """Which rows of a joined table some row of ours looks up."""
@@ -107,7 +133,10 @@ class Frame(Evaluator):
     def stored(self, name: str, exact: bool) -> Value:
         series, state = self.series(Column(name)), self.state(Column(name))
         if series.dtype == pl.String:
-            return Value(series.fill_null("").to_numpy(), state)
+            if not spellings_repeat(series):
+                return Value(series.fill_null("").to_numpy(), state)
+            codes, levels = sorted_levels(series)
+            return Value(np.array([*levels, ""], object)[codes], state)
         if not exact:
             return Value(series.fill_null(0).to_numpy(), state)
         column = self._exactly(name)
@@ -147,12 +176,7 @@ class Frame(Evaluator):
 
     def levels(self, term: Term, rows: Indices) -> tuple[Indices, pl.Series]:
         """A code for each of these rows, or -1 for a blank, and the sorted values that the codes stand for."""
-        series = self.series(term).gather(rows)
-        values = series.drop_nulls().unique().sort()
-        codes = pl.DataFrame({"x": series}).join(
-            pl.DataFrame({"x": values}).with_row_index("code"), on="x", how="left", maintain_order="left"
-        )["code"]
-        return codes.cast(pl.Int64).fill_null(-1).to_numpy(), values
+        return sorted_levels(self.series(term).gather(rows))
 
     def spell(self, term: Term, values: pl.Series) -> list[str]:
         return spelt(values, self.type_of(term))

@@ -1,4 +1,4 @@
-"""The order of a table's rows by their key."""
+"""Sort rows by their key, and find them by it."""
 
 import os
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from prespec_runtime.arrays import Array, Indices
-from prespec_runtime.tables.texts import joined
+from prespec_runtime.tables.texts import codes_among, joined
 
+_FEW = 20_000
 _WORD = 8
 _FIRST_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(_WORD + 1)], np.uint64)
 
@@ -29,9 +30,33 @@ def key_order(key: Sequence[pl.Series]) -> Indices:
     if (same := starts[1:] == starts[:-1]).any():
         tied = np.append(same, False) | np.append(False, same)
         rows = np.sort(order[tied])
-        ties = pl.DataFrame({str(index): part.gather(rows) for index, part in enumerate(key)})
+        ties = _side_by_side([part.gather(rows) for part in key])
         order[tied] = rows[ties.select(pl.arg_sort_by(ties.columns, maintain_order=True)).to_series().to_numpy()]
     return order
+
+
+def matching_rows(ours: Sequence[pl.Series], theirs: Sequence[pl.Series]) -> Indices:
+    """For each of our rows, the one of theirs with its key, or -1. Their keys are distinct, and have no blanks."""
+    if all(len(mine) == len(other) and mine.equals(other) for mine, other in zip(ours, theirs, strict=True)):
+        return np.arange(len(ours[0]))
+    if len(ours) == 1 and ours[0].dtype == theirs[0].dtype == pl.String and len(theirs[0]) <= _FEW:
+        found = codes_among(ours[0], theirs[0])
+    else:
+        left = _side_by_side(ours)
+        found = left.join(
+            _side_by_side(theirs).with_row_index("row"), on=left.columns, how="left", maintain_order="left"
+        )["row"]
+    return found.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def sorted_levels(column: pl.Series) -> tuple[Indices, pl.Series]:
+    """A code for each cell, or -1 for a blank, and the sorted values that the codes stand for."""
+    levels = column.unique().drop_nulls().sort()
+    return matching_rows([column], [levels]), levels
+
+
+def _side_by_side(key: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(index): part for index, part in enumerate(key)})
 
 
 def _leading_bytes(text: pl.Series) -> Array:

@@ -113,11 +113,10 @@ def _sheet(source: DataFile, title: str, cells: _Grid, wanted: Sequence[ColumnSp
     width, out = max(2, *map(len, grid)), io.StringIO()
     source.require_unpacked_size(width * len(grid))
     csv.writer(out, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in grid)
-    sheet = delimited_sheet(
-        _Text(source, out.getvalue().encode(errors="replace").splitlines(keepends=True)), wanted, "", ","
-    )
+    text = _Text(source, out.getvalue().encode(errors="replace").splitlines(keepends=True))
     last_lines = np.cumsum([1 + sum(cell.count("\n") for cell in row) for row in grid])
-    rows = np.searchsorted(last_lines, sheet.lines) + 1
+    sheet = delimited_sheet(text, wanted, "", ",", row_of=lambda lines: np.searchsorted(last_lines, lines) + 1)
+    rows = sheet.lines
     merges = [merge for merge in cells.merges if len(rows) and merge.row >= rows[0]]
     return _Worksheet(source, sheet.header, rows, "row", f"Excel, the sheet “{title}”", mark, sheet, merges)
 
