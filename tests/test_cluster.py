@@ -23,7 +23,7 @@ from prespec_runtime import cluster
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
 from prespec_runtime.rehearsal.rehearse import rehearse
-from prespec_runtime.tables.partitions import Partition
+from prespec_runtime.tables.partitions import partitions
 from prespec_runtime.tables.pieces import Piece
 from studies import block, write_study
 
@@ -234,7 +234,8 @@ def test_shared_outlives_the_only_worker_that_held_it(client, tmp_path):
 
 
 def test_a_task_that_keeps_killing_workers_names_its_file(client, tmp_path):
-    piece = Piece(Partition(tmp_path / "huge.csv", "huge.csv"), (0, 0))
+    (tmp_path / "huge.csv").touch()
+    piece = Piece(partitions(tmp_path)[0], (0, 0))
     found = fault(mapped, client, errands.die, None, [(piece, None)])
     assert (found.code, found.place) == ("E512", str(tmp_path / "huge.csv")) and "memory" in found.remedy
 

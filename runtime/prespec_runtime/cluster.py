@@ -1,6 +1,7 @@
 """Workers on a Dask cluster. Nothing else in prespec imports Dask."""
 
 import io
+import logging
 import os
 import pickle
 import time
@@ -14,6 +15,7 @@ from typing import Any
 import dask.config
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
+from distributed.utils import silence_logging_cmgr
 
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_runtime import errand
@@ -47,7 +49,14 @@ def connected(scheduler: str | Client) -> Iterator[Workers]:
         raise failure.error from None
 
 
-def _client(address: str) -> Any:
+@contextmanager
+def _client(address: str) -> Iterator[Client]:
+    """Dask would log tracebacks about the faults that are reported here."""
+    with silence_logging_cmgr(logging.CRITICAL + 1), _connect(address) as client:
+        yield client
+
+
+def _connect(address: str) -> Any:
     if not isinstance(address, str) or not address.strip():
         remedy = "Give an address such as `tcp://10.0.0.5:8786`, or a `distributed.Client`."
         raise _Failure("", f"`{address}` is not a scheduler's address", remedy)
