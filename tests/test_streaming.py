@@ -70,7 +70,9 @@ def split(frame, folder, suffix=".parquet", cuts=(0, 700, 700, 701, 1100)):
     folder.mkdir(exist_ok=True)
     for number, (start, stop) in enumerate(zip(cuts, [*cuts[1:], len(frame)], strict=True)):
         part, path = frame[start:stop], folder / f"part-{number}{suffix}"
-        part.write_parquet(path, row_group_size=100) if suffix == ".parquet" else part.write_csv(path)
+        part.write_parquet(path, row_group_size=max(100, len(part) // 10)) if suffix == ".parquet" else part.write_csv(
+            path
+        )
     (folder / "_SUCCESS").touch()
     return folder
 
@@ -138,8 +140,10 @@ def test_a_folder_gives_what_one_table_gives(name, tmp_path):
 
 def test_part_of_a_key_is_read_alike_in_every_pass(tmp_path):
     frame = documents().with_columns(country=pl.format("{}", "firm").replace("7", "NA"))
-    spec = study(tmp_path, "cluster country", cohort=["missing drop"])
-    spec = prespec.parse(spec.source.replace("key id", "key id, country"), tmp_path)
+    source = study(tmp_path, "cluster firm", cohort=["missing drop"]).source
+    spec = prespec.parse(
+        source.replace("key id", "key id, country").replace("cluster firm", "cluster country"), tmp_path
+    )
     split(frame, tmp_path / "docs")
     assert_same(spec.run(), spec.run({"d": frame}))
 
@@ -308,3 +312,15 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert (peaks[2] - peaks[1]) / 360_000 < 4, "bytes a row; one column of numbers would be 8"
+
+
+@pytest.mark.parametrize("other", ["docs", "copy", "docs/part-3.parquet"])
+def test_an_outcome_cannot_be_frozen_in_another_block(other, tmp_path):
+    for name in ("docs", "copy"):
+        split(documents(), tmp_path / name)
+    blocks = block('data d from "docs"', "key id", "frozen m: flag", "y: flag") + block(
+        f'data e from "{other}"', "key id", "frozen Y: flag"
+    )
+    blocks += block("cohort c from d join e", "missing drop") + block("compare a on c", "forecast m, Y", "box [y, y]")
+    with pytest.raises(prespec.PrespecError, match="frozen in only one"):
+        prespec.load(write_study(tmp_path, blocks)).run()

@@ -37,7 +37,8 @@ class Scores:
 
     def influence(self, theta: Floats, direction: Floats) -> Floats:
         """Each column's weighted score along a direction."""
-        return self._scored(*self._projected(theta, direction), self.matrix[-1])
+        index, along = self._projected(theta, direction)
+        return self._scored(index, along, self.matrix[-1])
 
     def influences(self, theta: Floats, direction: Floats, row: int, change: Floats) -> tuple[Floats, Floats]:
         """The same as it is, and after `change` is added to one row of the matrix."""

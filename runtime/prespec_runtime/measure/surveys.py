@@ -133,7 +133,7 @@ class Surveys:
 def _shares(weights: Floats, mass: Fraction) -> Floats:
     """Equal weights stay equal, whichever pieces they came from."""
     top = float(weights.max(initial=0)) or 1.0
-    return weights / top * float(min(1, Fraction(top) / mass))
+    return weights / top * float(min(Fraction(1), Fraction(top) / mass))
 
 
 def _require_audited(name: str, levels: list[str], audited: set[str], labels: int) -> None:

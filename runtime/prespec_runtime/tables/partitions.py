@@ -17,6 +17,7 @@ class Partition(NamedTuple):
     path: Path
     name: str
     """From the folder on, with forward slashes."""
+    real_path: Path
 
 
 def is_partitioned(path: object) -> bool:
@@ -40,7 +41,8 @@ def partitions(path: Path) -> list[Partition]:
     if len(found) > MAX_FILES:
         message = f"`{title(path)}` has more than {MAX_FILES:,} files"
         raise refusal(Code.LIMIT, message, "Merge them into larger ones.", place=str(path))
-    files = [Partition(root / name, f"{root.resolve().name}/{name}") for name in sorted(found)]
+    top = root.resolve().name
+    files = [Partition(root / name, f"{top}/{name}", (root / name).resolve()) for name in sorted(found)]
     _require_distinct(files)
     return files
 
@@ -95,7 +97,7 @@ def _require_distinct(files: list[Partition]) -> None:
     for file in files:
         stem = file.name.removesuffix(".gz")
         stem = stem.rpartition(".")[0] if stem.lower().endswith(_DATA) else stem
-        for mark in (file.path.resolve(), stem):
+        for mark in (file.real_path, stem):
             if (first := seen.setdefault(mark, file.name)) != file.name:
                 message = f"`{file.name}` and `{first}` look like the same rows, which would count twice"
                 raise refusal(Code.FILE, message, "Remove one, or name the files with a pattern.", place=file.name)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
-from prespec_compiler.plan import ColumnSpec, Plan, ReadTable
+from prespec_compiler.plan import Plan, ReadTable
 from prespec_runtime.context import Context
 from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.partitions import is_partitioned, partitions
+from prespec_runtime.tables.sheet import folded
 from prespec_runtime.tables.table import Table, read_table
 from prespec_runtime.tables.typed import Held
 
@@ -72,29 +73,26 @@ def _is_empty(path: Path | Held) -> bool:
 
 
 def _require_one_status(tables: list[AnyTable], context: Context) -> None:
-    """Two blocks may read one file, but an outcome in one cannot be frozen in the other."""
+    """Two blocks may read one file, or copies of it, but an outcome in one cannot be frozen in the other."""
     seen: dict[tuple[object, object], tuple[str, bool]] = {}
+    in_pieces = sum(isinstance(table, Partitioned) for table in tables)
     for table in (table for table in tables if not table.call.spread and len(tables) > 1):
-        for place, file, spec in _columns(table, context):
-            other, frozen = seen.setdefault(place, (table.call.name, spec.frozen))
-            if frozen != spec.frozen:
-                message = (
-                    f"the column `{spec.name}` is frozen in only one of the tables `{other}` and `{table.call.name}`"
-                )
-                raise refusal(Code.LEAK, message, "Declare it in one of them.", place=file)
+        piece = table.first_piece if isinstance(table, Partitioned) else table
+        for spec in (spec for name, spec in piece.specs.items() if name not in table.call.key):
+            for mark in _marks(table, spec.name, context, in_pieces):
+                other, frozen = seen.setdefault(mark, (table.call.name, spec.frozen))
+                if frozen != spec.frozen and other != table.call.name:
+                    blocks = f"`{other}` and `{table.call.name}`"
+                    message = f"the column `{spec.name}` is frozen in only one of the tables {blocks}"
+                    raise refusal(Code.LEAK, message, "Declare it in one of them.", place=piece.sheet.file)
 
 
-def _columns(table: AnyTable, context: Context) -> Iterator[tuple[tuple[object, object], str, ColumnSpec]]:
-    """Each column but the keys, known by its file's path and, where a file is read whole, by its content too."""
-    piece = table.first_piece if isinstance(table, Partitioned) else table
+def _marks(table: AnyTable, name: str, context: Context, in_pieces: int) -> Iterator[tuple[object, object]]:
+    """What a column is known by: its file's content and, where some tables are in pieces, its files' paths and its values."""
     if isinstance(table, Partitioned):
-        paths = [file.path.resolve() for file in table.files]
-    else:
-        source = context.source(table.call)
-        paths = [source.resolve()] if isinstance(source, Path) and table.sheet.identity == table.sha256 else []
-    for name, column in piece.sources.items():
-        if name not in table.call.key:
-            heading = piece.sheet.header[column.position]
-            places: list[tuple[object, object]] = [(path, heading) for path in paths]
-            places += [(piece.sheet.identity, column.position)] if piece is table else []
-            yield from ((place, piece.sheet.file, column.spec) for place in places)
+        yield from ((file.real_path, folded(name)) for file in table.files)
+        yield from [(table.column_digest(name), folded(name))] if in_pieces > 1 else []
+        return
+    yield table.sheet.identity, table.sources[name].position
+    if in_pieces and isinstance(source := context.source(table.call), Path):
+        yield source.resolve(), folded(name)
