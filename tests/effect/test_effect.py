@@ -128,6 +128,14 @@ def test_offsets_units_and_a_duplicated_control_change_nothing(tmp_path, learner
     assert moved["redundant"] == ["zz"]
 
 
+def test_a_control_that_varies_in_one_block_is_not_learnt_from_the_rounding_in_the_others(tmp_path):
+    columns, options = panel(), {"absorb": "b", "folds": "by fold"}
+    columns["z"] = np.where(columns["b"] == 0, columns["z"], np.sqrt(columns["b"]))
+    features = [columns["x"], columns["z"] * (columns["b"] == 0)]
+    found = effect(tmp_path, columns, ["weights w"], **options)
+    assert found["estimate"] == pytest.approx(by_hand(columns, features, columns["w"], True)[0], rel=1e-9)
+
+
 def test_the_seed_changes_the_folds(tmp_path):
     first, second = (effect(tmp_path, panel(), seed=seed) for seed in (1, 2))
     assert len(first["repeats"]) == 10 and first["estimate"] != second["estimate"]

@@ -56,12 +56,14 @@ def test_paths_agree_with_scikit_learn(columns):
     x = rng.normal(size=(40, columns)) + rng.normal(size=(40, 1))
     x, y = (x - x.mean(axis=0)) / x.std(axis=0), x[:, :2] + rng.normal(size=(40, 2))
     matrix = np.column_stack([np.ones(40), x, y])
-    fit = linear.Fit(matrix.T @ matrix, 1, np.arange(1, columns + 1))
-    ridge, lasso = list(fit.path("ridge")), list(fit.path("lasso"))
+    fits = linear.Fits((matrix.T @ matrix)[None], 1, np.arange(1, columns + 1), np.zeros(columns + 3))
+    slopes = np.zeros_like(fits.moments)
     for step in (3, 8):
-        assert pytest.approx(Ridge(40 * linear.RIDGE_GRID[step]).fit(x, y).coef_, abs=1e-9) == ridge[step].T
+        ridge = fits.ridge(np.full(2, linear.RIDGE_GRID[step]))[0]
+        assert pytest.approx(Ridge(40 * linear.RIDGE_GRID[step]).fit(x, y).coef_, abs=1e-9) == ridge.T
+        fits.lasso_step(slopes, linear.LASSO_GRID[step], np.ones((1, 2), bool))
         peer = Lasso(linear.LASSO_GRID[step] * y[:, 1].std(), tol=1e-12, max_iter=10**6).fit(x, y[:, 1])
-        assert lasso[step][:, 1] == pytest.approx(peer.coef_, abs=1e-6)
+        assert slopes[0, :, 1] == pytest.approx(peer.coef_, abs=1e-6)
 
 
 @pytest.mark.parametrize(

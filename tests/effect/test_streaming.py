@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import prespec
-from prespec_runtime.effect import drawing, streaming, summary
+from prespec_runtime.effect import design, drawing, linear, streaming, summary
 from prespec_runtime.effect.points import Points
 from prespec_runtime.tables import pieces
 from studies import block, write_study
@@ -117,9 +117,30 @@ def test_condensed_rows_give_the_same_finding(tmp_path, monkeypatch, case):
     write(tmp_path, panel())
     expected = finding(tmp_path, "rows.parquet", cohort, **changes)
     assert_same(finding(tmp_path, "parts", cohort, **changes), expected)
+    monkeypatch.setattr(streaming, "LEAST_SHRINKAGE", 2)
+    assert_same(finding(tmp_path, "parts", cohort, **changes), expected)
     monkeypatch.setattr(summary, "FEWEST_ROWS", 0)
     monkeypatch.setattr(summary, "LEAST_SAVING", 0)
     assert_same(finding(tmp_path, "rows.parquet", cohort, **changes), expected)
+
+
+@pytest.mark.parametrize("learner", ["ols", "ridge", "lasso"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"absorb": "t, k"},
+        {"absorb": "b, mixed, g"},
+        {"absorb": "b, k", "drift": "arbitrary across t"},
+        {"absorb": "size", "drift": "additive across t"},
+    ],
+)
+def test_the_arithmetic_for_many_levels_gives_the_same_finding(tmp_path, monkeypatch, learner, changes):
+    write(tmp_path, panel())
+    options = changes | {"cohort": ["weights w", 'let mixed = if size == 2 then "whole" else t'], "learner": learner}
+    expected = finding(tmp_path, "rows.parquet", **options)
+    monkeypatch.setattr(design, "SPARSE_FROM", 0)
+    monkeypatch.setattr(linear, "PIVOTS_FROM", 1)
+    assert_same(finding(tmp_path, "parts", **options), expected)
 
 
 @pytest.mark.parametrize("blocks", [24, 900])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from fractions import Fraction
 
@@ -24,6 +24,9 @@ from prespec_runtime.results import ClaimResult, EffectFinding
 from prespec_runtime.stream import Stream
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need
+from prespec_runtime.threads import one_thread
+
+_THREADS_FROM = 300
 
 
 def needs(call: Effect, frame: Frame) -> list[Need]:
@@ -43,20 +46,26 @@ def needs(call: Effect, frame: Frame) -> list[Need]:
 
 
 def analyse(call: Effect, stream: Stream) -> list[Answer]:
-    if call.learner in TREES:
-        summary = Summary(Points.of(call, stream.whole.selection))
-    elif stream.cohort.in_pieces:
-        summary = summarise(call, stream)
-    else:
-        summary = Summary.in_memory(Points.of(call, stream.whole.selection))
+    with one_thread():
+        summary = _summary(call, stream)
     whole, answers = summary.whole, []
+    factors = (factor for factor in (*whole.categories, *whole.absorbed) if factor.name != call.block)
+    narrow = len(whole.numbers) + sum(len(factor.levels) for factor in factors) < _THREADS_FROM
     with stream.context.progress(call.name, len(stream.parts) * (call.repeats + (call.drift != "none"))) as advance:
         for part in stream.parts:
-            with in_part(call, part):
+            with in_part(call, part), one_thread() if narrow else nullcontext():
                 sample = whole.weighted(summary.members(part.level), summary.points.block_weights)
                 finding = _finding(call, summary, sample, part.alpha, stream, advance)
             answers.append(Answer(finding, _judge(call, finding)))
     return answers
+
+
+def _summary(call: Effect, stream: Stream) -> Summary:
+    if call.learner in TREES:
+        return Summary(Points.of(call, stream.whole.selection))
+    if stream.cohort.in_pieces:
+        return summarise(call, stream)
+    return Summary.in_memory(Points.of(call, stream.whole.selection))
 
 
 def _finding(

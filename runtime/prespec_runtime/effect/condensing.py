@@ -56,6 +56,13 @@ class Cells:
         spare = self.sizes - np.bincount(self.pool_of_cell)
         return spare * ((4 * spare > len(self.points.columns)) | (self.slots > 0))
 
+    @property
+    def size(self) -> float:
+        """How many numbers would be held after condensing."""
+        points, columns = self.points, len(self.points.columns)
+        scatter = np.count_nonzero(self.spare + self.slots) * columns * (columns + 1) / 2
+        return float(points.size * (1 - self.spare.sum() / len(points.weights)) + scatter)
+
     def condensed(self, store: Store) -> tuple[Points, Indices]:
         """The points that are left, and the slot of each."""
         points, chosen = self.points, self.spare > 0

@@ -46,7 +46,7 @@ class CrossFit:
         flexible = learner in TREES
         self.sample = trees.with_squares(trees.canonical(sample)) if flexible else sample
         require_enough_blocks(self.sample, folds)
-        self.design = design = Design(self.sample)
+        self.design = design = Design(self.sample, written_out=flexible)
         if design.saturated and learner == "ols":
             raise not_estimable(
                 "there are as many controls and fixed effects as rows", "Use `ridge` or `lasso`, or fewer controls."

@@ -21,6 +21,8 @@ MOST_NUMBERS = 125_000_000
 MOST_WATCHED_CELLS = 250_000
 PILE = 2**23
 """This many numbers may wait to be condensed, or more in proportion to what is held."""
+LEAST_SHRINKAGE = 0.5
+"""A piece that would keep more than this share of its numbers waits for others."""
 _MOST_WEIGHT = 2**64
 
 
@@ -48,7 +50,9 @@ def _condense(call: Effect, rows: Rows) -> Piece | None:
     if not (mass := rows.selection.mass):
         return None
     points, store = points.with_weight(), Store(len(points.columns))
-    return Piece(*Cells(points).condensed(store), store.sums, Draw.of(points, mass), mass)
+    cells = Cells(points)
+    left = cells.condensed(store) if cells.size < LEAST_SHRINKAGE * points.size else (points, 0 * cells.pool)
+    return Piece(*left, store.sums, Draw.of(points, mass), mass)
 
 
 class _Pile:
@@ -112,8 +116,7 @@ class _Pile:
             raise refusal(Code.VALUE, uneven(self.layout.call), ONE_WEIGHT, place=self.place, reason=reason)
 
     def _require_room(self, cells: Cells) -> None:
-        points, pools = cells.points, np.count_nonzero(cells.spare + cells.slots)
-        if points.size * (1 - cells.spare.sum() / len(points.weights)) + pools * self.store.sums[0].size > MOST_NUMBERS:
+        if cells.size > MOST_NUMBERS:
             names = listing([show(term) for term in self.layout._replace(watched=()).cells])
             raise refusal(
                 Code.LIMIT,
