@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import fuzz
 from prespec import PrespecError
 from prespec_runtime.tables import cells, ordering, table, textfile, texts
-from prespec_runtime.tables.skeleton import regular_rows
+from prespec_runtime.tables.single import widened
+from prespec_runtime.tables.skeleton import full_records
 
 TEXT = st.text(st.sampled_from('ab0.é😀\0\n"\\\x7f'), max_size=11)
 
@@ -38,21 +39,30 @@ def test_keys_are_sorted_and_matched_as_python_would(prefix, pairs, text_first):
         ]
 
 
-def test_lines_are_regular_when_each_is_a_full_record():
-    rng, verdicts = random.Random(0), set()
-    plain, odd = ["a", "", " ", "1.5", '"a,b"', '""', '"a ""b"", c"', "x" * 70], ["a,b", '"a\nb"', 'a"b', '"a"b', '"']
-    for _ in range(2000):
+@pytest.mark.parametrize("folded", [False, True])
+def test_records_are_found_where_python_finds_them(folded):
+    rng, verdicts, empty = random.Random(0), set(), ["", " " * 20, '""']
+    plain, odd = [*empty, "a", "1.5", '"a,b"', '"a ""b"", c"', "x" * 70], ["a,b", 'a"b', '"a"b']
+    (plain if folded else odd).append('"a\n,\nb"')
+    for _ in range(1000):
         rows = [[rng.choice(plain if rng.random() < 0.98 else odd) for _ in range(3)] for _ in range(rng.randint(1, 9))]
         text = "".join(",".join(row) + "\n" for row in rows)
-        found = regular_rows(text.encode(), b",", 3)
+        found = full_records(text.encode(), b",", 3, folded=folded)
         verdicts.add(found is None)
-        if found is None:
-            assert any(set(row) & set(odd) or set(row) <= {"", " ", '""'} for row in rows), text
-        else:
-            records = list(csv.reader(io.StringIO(text), strict=True))
-            assert [len(record) for record in records if "".join(record).strip()] == [3] * found, text
-            assert found == text.count("\n")
+        assert (found is None) == any(set(row) & set(odd) or set(row) <= set(empty) for row in rows), text
+        if found:
+            reader = csv.reader(io.StringIO(text), strict=True)
+            last_lines = range(1, len(found.ends) + 1) if found.last_lines is None else found.last_lines
+            assert [(reader.line_num, len(record)) for record in reader] == [(line, 3) for line in last_lines]
     assert verdicts == {True, False}
+
+
+def test_single_precision_is_widened_as_it_is_spelt():
+    rng = np.random.default_rng(0)
+    anything = rng.integers(2**32, size=200_000, dtype=np.uint32).view(np.float32)
+    usual = [*2.0 ** np.arange(-149, 128), *np.arange(-999, 999) / 100, -0.0, np.inf, None]
+    column = pl.concat([pl.Series(anything), pl.Series(usual, dtype=pl.Float32)])
+    assert widened(column).equals(column.fill_nan(None).cast(pl.String).cast(pl.Float64))
 
 
 @given(
@@ -79,7 +89,7 @@ def drawn_text(rng):
     )
     columns = {
         "id": [rng.choice(["u", "U", "a long prefix "]) + str(at) for at in rng.sample(range(99), 24)],
-        "model": column(rng, ["a", "b c", "7", "x-1", "é"], ["A", "NA", "", " a", "7.0"]),
+        "model": column(rng, ["a", "b c", "7", "x-1", '"é\nz"'], ["A", "NA", "", " a", "7.0"]),
         "x1": column(rng, *numbers),
         "x2": column(rng, *numbers),
         "treated": column(rng, rng.choice([["0", "1", "", "NA"], ["true", "no", "1"]]), ["2"]),

@@ -138,7 +138,8 @@ def plain_numbers(text: pl.Series) -> pl.Series:
 
 def has_words(text: pl.Series) -> bool:
     """Whether some cell is neither a plain number nor a blank."""
-    return not all_blank(text.filter(plain_numbers(text).is_nan()))
+    others = text.filter(plain_numbers(text).is_nan())
+    return len(others) > 0 and not all_blank(others)
 
 
 def as_whole_numbers(text: pl.Series) -> pl.Series:

@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,12 +19,12 @@ from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.tables.cells import plain_numbers
 from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
-from prespec_runtime.tables.skeleton import regular_rows
+from prespec_runtime.tables.skeleton import full_records
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_ROWS = 100
 _HEADER_BYTES = 2**20
-_GLIMPSE = 2**15
+_GLIMPSED = 200
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -119,21 +120,17 @@ def delimited_sheet(
     """
     header = _find_header(source, wanted, separators)
     numbered = header._replace(line=header.line + lines_before)
-    body: Callable[[], Iterable[bytes]] = partial(source.blocks, header.line)
-    rows, top, last = 0, b"", b""
-    for last in body():
-        if (count := regular_rows(last, header.separator.encode(), len(header.cells))) is None:
-            last, lines = _regularised(body(), numbered, source.name)
-            body = [last].copy
-            break
-        rows, top = rows + count, top or last[: last.rfind(b"\n", 0, _GLIMPSE) + 1]
-    else:
-        lines = np.arange(numbered.line + 1, numbered.line + 1 + rows)
+    blocks = partial(source.blocks, header.line)
+    body = (
+        _as_written(blocks, numbered, folded=False)
+        or _as_written(blocks, numbered, folded=True)
+        or _regularised(blocks(), numbered, source.name)
+    )
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
-    lines, unit = (row_of(lines), "row") if row_of else (lines, "line")
-    sheet = DelimitedSheet(source, header.cells, lines, unit, reading, mark, header.separator, body, top)
-    _refuse_totals(sheet, last)
+    lines, unit = (row_of(body.lines), "row") if row_of else (body.lines, "line")
+    sheet = DelimitedSheet(source, header.cells, lines, unit, reading, mark, header.separator, body.blocks, body.top)
+    _refuse_totals(sheet, body.last)
     return sheet
 
 
@@ -142,6 +139,15 @@ class _Header(NamedTuple):
     cells: list[str]
     line: int
     missing: list[ColumnSpec]
+
+
+class _Body(NamedTuple):
+    """`blocks` have whole records, which start on `lines`. `top` has the first few, and `last` is the last block."""
+
+    blocks: Callable[[], Iterable[bytes]]
+    lines: Indices
+    top: bytes
+    last: bytes
 
 
 def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -181,7 +187,36 @@ def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterabl
     raise no_such_columns(best.missing, best.cells, file, f"{file}, line {best.line}")
 
 
-def _regularised(body: Iterable[bytes], header: _Header, file: str) -> tuple[bytes, Indices]:
+def _as_written(blocks: Callable[[], Iterable[bytes]], header: _Header, *, folded: bool) -> _Body | None:
+    """None unless polars can take the records as they are. If `folded`, a quoted cell may have several lines."""
+    sizes, starts, line = [], [np.empty(0, np.intp)], header.line + 1
+    top = block = rest = b""
+    for lines in blocks():
+        if not (
+            found := full_records(block := rest + lines, header.separator.encode(), len(header.cells), folded=folded)
+        ):
+            return None
+        ends, last_lines = found
+        sizes.append(int(ends[-1]) + 1)
+        top, rest = top or block[: ends[:_GLIMPSED][-1] + 1], block[sizes[-1] :]
+        if folded:
+            counts = np.arange(len(ends) + 1) if last_lines is None else np.append(0, last_lines)
+            starts.append(line + counts[:-1])
+        line += len(ends) if last_lines is None else int(last_lines[-1])
+    numbers = np.concatenate(starts) if folded else np.arange(header.line + 1, line)
+    return None if rest else _Body(partial(_recut, blocks, sizes), numbers, top, block)
+
+
+def _recut(blocks: Callable[[], Iterable[bytes]], sizes: list[int]) -> Iterator[bytes]:
+    """The source is read to its end, where it refuses a file that has changed."""
+    rest = b""
+    for lines, size in zip(blocks(), chain(sizes, repeat(sys.maxsize)), strict=False):
+        block = rest + lines
+        yield block[:size]
+        rest = block[size:]
+
+
+def _regularised(body: Iterable[bytes], header: _Header, file: str) -> _Body:
     """Write the records out again without the empty ones, and refuse a row that does not fit the header."""
     out, lines, widths = io.StringIO(), [], set()
     writer = csv.writer(out, delimiter=header.separator, lineterminator="\n")
@@ -204,7 +239,8 @@ def _regularised(body: Iterable[bytes], header: _Header, file: str) -> tuple[byt
     except csv.Error:
         remedy = "Close the quote at the end of its cell, and write a quote inside a cell twice."
         raise refusal(Code.ROW, "this row has a stray quote", remedy, place=f"{file}, line {line}") from None
-    return out.getvalue().encode(), np.array(lines, dtype=np.intp)
+    block = out.getvalue().encode()
+    return _Body([block].copy, np.array(lines, dtype=np.intp), b"", block)
 
 
 def _ragged(file: str, line: int, cells: list[str], header: _Header) -> PrespecError:

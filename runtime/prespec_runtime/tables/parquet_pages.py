@@ -91,7 +91,7 @@ def _value(content: bytes | mmap.mmap, at: int, kind: int) -> tuple[Any, int]:
             size, at = _varint(content, at) if kind == 8 else (8 if kind == 7 else 1, at)
             return content[at : at + size], at + size
         case 9 | 10:
-            head, items = content[at], []
+            head, items = content[at], list[Any]()
             count, at = _varint(content, at + 1) if head >> 4 == 15 else (head >> 4, at + 1)
             while len(items) < count and at < len(content):
                 item, at = _value(content, at, head & 15)

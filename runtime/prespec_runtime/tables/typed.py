@@ -14,6 +14,7 @@ from prespec_runtime.arrays import Indices
 from prespec_runtime.tables.cells import plain_numbers
 from prespec_runtime.tables.parquet_pages import Version, require_sound_pages
 from prespec_runtime.tables.sheet import NUMERIC, Origin, Sheet
+from prespec_runtime.tables.single import widened
 from prespec_runtime.tables.textfile import DataFile
 
 Load = Callable[[list[str]], Sequence[pl.Series]]
@@ -115,7 +116,7 @@ def _as_floats(column: pl.Series, kind: str) -> pl.Series | None:
     if column.dtype.is_integer() or (kind == "flag" and column.dtype == pl.Boolean):
         return column.cast(pl.Float64)
     if column.dtype == pl.Float32:
-        return column.fill_nan(None).cast(pl.String).cast(pl.Float64)
+        return widened(column)
     return plain_numbers(_as_text(column, "."))
 
 
