@@ -12,6 +12,7 @@ import polars as pl
 import prespec
 from harness import Targets, fresh_seed
 from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.textfile import DataFile
 
 ROWS = 1_000_000
 NUMBERS = ["a", "b", "c", "d", "e"]
@@ -49,6 +50,7 @@ def main(folder: Path) -> int:
     )
     table.write_csv(folder / "d.csv")
     table.write_parquet(folder / "d.parquet")
+    targets.head("Columns", "File", "prespec", "The file's SHA-256 alone", "polars", "Ratio")
     for name, (lines, columns) in SHAPES.items():
         (folder / "study.prespec").write_text(SPEC.format("\n".join(lines)))
         call = prespec.load(folder / "study.prespec").plan.tables[0]
@@ -57,8 +59,9 @@ def main(folder: Path) -> int:
             # Waiting for the file's digest keeps its thread out of the next timing.
             ours = min(timeit.repeat(lambda c=call, p=path: read_table(c, p).sheet.source.sha256, number=1, repeat=3))
             theirs = min(timeit.repeat(partial(read, path, columns=columns), number=1, repeat=3))
-            ratio = ours / theirs
-            targets.row(name, path.suffix, f"{ours:.2f} s", f"polars {theirs:.2f} s", f"{ratio:.1f}x", met=ratio <= 2)
+            hashing = min(timeit.repeat(lambda p=path: DataFile(p, "utf-8").sha256, number=1, repeat=3))
+            times = (f"{seconds:.3f} s" for seconds in (ours, hashing, theirs))
+            targets.row(name, path.suffix, *times, f"{ours / theirs:.1f}x", met=ours <= 2 * theirs)
     return targets.missed
 
 
