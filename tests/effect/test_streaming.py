@@ -1,6 +1,7 @@
 """Condensed rows, from a folder or in memory, must give what the rows themselves give."""
 
 import json
+import pickle
 import tracemalloc
 from fractions import Fraction
 from types import SimpleNamespace
@@ -10,9 +11,10 @@ import polars as pl
 import pytest
 
 import prespec
-from prespec_runtime.effect import design, drawing, linear, streaming, summary
+from prespec_runtime.effect import condensing, design, drawing, linear, streaming, summary
 from prespec_runtime.effect.points import Points
 from prespec_runtime.tables import pieces
+from prespec_runtime.workers import Threads
 from studies import block, write_study
 
 COLUMNS = "b, e, t, k, g, site: category", "x, z, w, d, y, fold, size, big: number"
@@ -117,10 +119,9 @@ def test_condensed_rows_give_the_same_finding(tmp_path, monkeypatch, case):
     write(tmp_path, panel())
     expected = finding(tmp_path, "rows.parquet", cohort, **changes)
     assert_same(finding(tmp_path, "parts", cohort, **changes), expected)
-    monkeypatch.setattr(streaming, "LEAST_SHRINKAGE", 2)
+    monkeypatch.setattr(condensing, "MOST_LEFT", 2)
     assert_same(finding(tmp_path, "parts", cohort, **changes), expected)
     monkeypatch.setattr(summary, "FEWEST_ROWS", 0)
-    monkeypatch.setattr(summary, "LEAST_SAVING", 0)
     assert_same(finding(tmp_path, "rows.parquet", cohort, **changes), expected)
 
 
@@ -174,6 +175,18 @@ def test_the_same_refusals(tmp_path, cohort, changes, cause):
     for source in ("rows.parquet", "parts"):
         with pytest.raises(prespec.PrespecError, match=cause):
             effect(tmp_path, source, cohort, **changes)
+
+
+def test_pieces_can_be_condensed_in_another_process(tmp_path, monkeypatch):
+    def copied(value):
+        return pickle.loads(pickle.dumps(value))
+
+    write(tmp_path, panel())
+    expected = finding(tmp_path, "parts", by="g", block_weights="size")
+    monkeypatch.setattr(
+        Threads, "map", lambda _, task, shared, items: (copied(task(*copied((shared, item)))) for item in items)
+    )
+    assert finding(tmp_path, "parts", by="g", block_weights="size") == expected
 
 
 def test_a_block_weight_that_differs_only_between_files(tmp_path):

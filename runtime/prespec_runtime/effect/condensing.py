@@ -15,7 +15,9 @@ from prespec_runtime.effect.grouping import member_of_each, sorting
 from prespec_runtime.effect.points import Points
 from prespec_runtime.effect.scatter import Scatter
 
-_ENTRIES_AT_ONCE, _PRODUCTS_AT_ONCE = 2**22, 2**17
+MOST_LEFT = 0.5
+"""Rows are worth condensing by themselves if less than this share of their numbers is left."""
+_ENTRIES_AT_ONCE, _PRODUCTS_AT_ONCE = 2**20, 2**17
 
 
 class Store:
@@ -62,6 +64,10 @@ class Cells:
         points, columns = self.points, len(self.points.columns)
         scatter = np.count_nonzero(self.spare + self.slots) * columns * (columns + 1) / 2
         return float(points.size * (1 - self.spare.sum() / len(points.weights)) + scatter)
+
+    @property
+    def shrinks(self) -> bool:
+        return self.size < MOST_LEFT * self.points.size
 
     def condensed(self, store: Store) -> tuple[Points, Indices]:
         """The points that are left, and the slot of each."""

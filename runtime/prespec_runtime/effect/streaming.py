@@ -21,8 +21,6 @@ MOST_NUMBERS = 125_000_000
 MOST_WATCHED_CELLS = 250_000
 PILE = 2**23
 """This many numbers may wait to be condensed, or more in proportion to what is held."""
-LEAST_SHRINKAGE = 0.5
-"""A piece that would keep more than this share of its numbers waits for others."""
 _MOST_WEIGHT = 2**64
 
 
@@ -51,7 +49,7 @@ def _condense(call: Effect, rows: Rows) -> Piece | None:
         return None
     points, store = points.with_weight(), Store(len(points.columns))
     cells = Cells(points)
-    left = cells.condensed(store) if cells.size < LEAST_SHRINKAGE * points.size else (points, 0 * cells.pool)
+    left = cells.condensed(store) if cells.shrinks else (points, 0 * cells.pool)
     return Piece(*left, store.sums, Draw.of(points, mass), mass)
 
 

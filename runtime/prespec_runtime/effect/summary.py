@@ -16,8 +16,8 @@ from prespec_runtime.effect.sample import Sample
 from prespec_runtime.effect.scatter import Scatter
 from prespec_runtime.tables.selection import Factor
 
-FEWEST_ROWS, LEAST_SAVING = 20_000, 0.6
-"""In memory, condensing pays from this many rows, if it saves this share of them."""
+FEWEST_ROWS = 20_000
+"""A smaller table in memory is not condensed."""
 
 
 class Real(NamedTuple):
@@ -43,7 +43,7 @@ class Summary:
         if len(rows.weights) < FEWEST_ROWS:
             return Summary(rows)
         cells = Cells(rows := rows.with_weight())
-        if cells.spare.sum() < LEAST_SAVING * len(rows.weights):
+        if not cells.shrinks:
             return Summary(rows)
         points, slots = cells.condensed(store := Store(len(rows.columns)))
         neighbours = member_of_each(*points.grouped(points.layout.cells))[cells.cell]
