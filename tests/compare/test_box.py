@@ -4,8 +4,10 @@ import random
 from fractions import Fraction
 from itertools import combinations, product
 
+import numpy as np
 import pytest
 
+import prespec
 from studies import block, csv_text, run
 
 DATA = block('data d from "d.csv"', "frozen a, b, c, w: number", "low, high: number")
@@ -66,3 +68,26 @@ def test_a_tie_at_the_edge_is_not_a_win(tmp_path):
     found = run(tmp_path, blocks, d=csv_text(a=[0.1], b=[0.5], c=[0], w=[1], low=[0], high=[0.1]))
     verdicts = {name: claim["verdict"] for name, claim in found["claims"].items()}
     assert verdicts == {"strict": "undecided", "weak": "supported", "reverse": "refuted", "near": "supported"}
+
+
+@pytest.mark.parametrize(
+    ("module", "evidence"),
+    [
+        ("certified", {"noise": None, "dependence": None}),
+        ("differences", {"noise": ("gaussian", (1, 1)), "dependence": "independent", "bias": 0.1}),
+    ],
+)
+def test_summing_a_few_units_at_a_time_changes_nothing(monkeypatch, module, evidence):
+    a, b, centre = np.random.default_rng(0).normal(size=(3, 50)).round(2)
+
+    def figures():
+        outcome = prespec.compare({"a": a, "b": b}, box=(centre.round() - 2, centre.round() + 2), **evidence)
+        (found,) = outcome.results.analyses.values()
+        pair = found.pairs["a"]["b"]
+        scenarios = (pair.witnesses or {}).values()
+        return [pair.lower, pair.upper, *(v for own in scenarios for v in (own.mean_effect, *own.risks.values()))]
+
+    at_once = figures()
+    monkeypatch.setattr(f"prespec_runtime.compare.{module}._UNITS_IN_CACHE", 7)
+    assert len(at_once) == (8 if module == "certified" else 2)
+    assert figures() == pytest.approx(at_once, rel=1e-12)

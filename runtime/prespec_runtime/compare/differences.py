@@ -19,6 +19,7 @@ from prespec_runtime.distributions import student_above_each
 
 _ROUNDING = 2.0**-47
 _BLOCK = 2**17
+_UNITS_IN_CACHE = 2**12
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,19 @@ class Differences:
 
 def differences(evidence: Evidence, alpha: float, seed: int) -> Differences:
     models, units = evidence.forecasts.shape
-    estimate, shift, width, bias, exposure = np.zeros((5, models, models))
+    (estimate, shift), moves = np.zeros((2, models, models)), np.zeros((3, models, models))
     middle = (evidence.low + evidence.high) / 2
     sizes = np.stack(
         [(evidence.high - evidence.low) / 2, (evidence.bias_high - evidence.bias_low) / 2, evidence.observed]
     )
-    for k, rivals, a in _contrasts(evidence):
-        errors = evidence.forecasts[rivals] + (evidence.forecasts[k] - 2 * middle)
-        estimate[k, rivals] = np.einsum("ij,ij->i", a, errors) / 2
-        shift[k, rivals] = a @ (evidence.bias_low + evidence.bias_high) / 2
-        width[k, rivals], bias[k, rivals], exposure[k, rivals] = sizes @ np.abs(a, out=a).T
+    central_bias = (evidence.bias_low + evidence.bias_high) / 2
+    for own in (slice(first, first + _UNITS_IN_CACHE) for first in range(0, units, _UNITS_IN_CACHE)):
+        forecasts = evidence.forecasts[:, own]
+        for k, rivals, a in _contrasts(forecasts, evidence.weights[own]):
+            estimate[k, rivals] += np.einsum("ij,ij->i", a, forecasts[rivals] + (forecasts[k] - 2 * middle[own])) / 2
+            shift[k, rivals] += a @ central_bias[own]
+            moves[:, k, rivals] += sizes[:, own] @ np.abs(a, out=a).T
+    width, bias, exposure = moves
     estimate, shift = estimate - estimate.T, shift - shift.T
     plain = estimate + width + width.T + _rounding(evidence)
     spread = _spread(evidence, np.ones(units))
@@ -72,14 +76,14 @@ def best_set_and_regret(upper: Floats) -> tuple[list[int], Floats]:
     return members, np.maximum(upper[:, members].max(axis=1), 0)
 
 
-def _contrasts(evidence: Evidence) -> Iterator[tuple[int, slice, Floats]]:
+def _contrasts(forecasts: Floats, weights: Floats) -> Iterator[tuple[int, slice, Floats]]:
     """a for each model against the later ones, a few rivals at a time so that memory stays linear."""
-    models, units = evidence.forecasts.shape
-    step, doubled = max(1, _BLOCK // units), 2 * evidence.weights
+    models, units = forecasts.shape
+    step, doubled = max(1, _BLOCK // units), 2 * weights
     for k in range(models):
         for first in range(k + 1, models, step):
             rivals = slice(first, first + step)
-            a = evidence.forecasts[k] - evidence.forecasts[rivals]
+            a = forecasts[k] - forecasts[rivals]
             a *= doubled
             yield k, rivals, a
 
@@ -88,7 +92,7 @@ def _spread(evidence: Evidence, factor: Floats) -> Floats:
     """√V of each upper end."""
     variance = np.zeros((len(evidence.forecasts),) * 2)
     low, high = evidence.sd_low * factor, evidence.sd_high * factor
-    for k, rivals, a in _contrasts(evidence):
+    for k, rivals, a in _contrasts(evidence.forecasts, evidence.weights):
         if evidence.is_box:
             variance[k, rivals] = evidence.dependence.variance(a * np.where(a > 0, low, high))
             variance[rivals, k] = evidence.dependence.variance(a * np.where(a > 0, high, low))

@@ -94,9 +94,9 @@ class SharpComparison:
         mean, risks = 0.0, dict.fromkeys(sorted((favoured, other)), 0.0)
         for units, effects in self.sharp.witness(other, favoured):
             weights = self._weights[units]
-            mean += float(weights @ effects)
+            mean += float(np.einsum("i,i", weights, effects))
             for k in risks:
-                risks[k] += float(weights @ np.square(self._forecasts[k][units] - effects))
+                risks[k] += float(np.einsum("i,i", weights, np.square(self._forecasts[k][units] - effects)))
         wins = bool(self.sharp.inner.difference[other, favoured] > 0)
         return Scenario(wins, mean, {self.names[k]: risk for k, risk in risks.items()})
 
