@@ -13,8 +13,8 @@ from instances import draw
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate, read_integers, write_integers
 from prespec_runtime.checker.integers import Ints
-from prespec_runtime.executor import execute
 from prespec_runtime.context import Context
+from prespec_runtime.executor import execute
 
 MIXES = [
     ["mean"],
