@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import prespec
 from prespec.agreement import differences
+from prespec_runtime.measure import inputs
 from prespec_runtime.tables import partitioned, pieces, repeats
 from studies import block, write_study
 
@@ -324,3 +325,52 @@ def test_an_outcome_cannot_be_frozen_in_another_block(other, tmp_path):
     blocks += block("cohort c from d join e", "missing drop") + block("compare a on c", "forecast m, Y", "box [y, y]")
     with pytest.raises(prespec.PrespecError, match="frozen in only one"):
         prespec.load(write_study(tmp_path, blocks)).run()
+
+
+def test_the_order_of_the_rows_does_not_change_a_drift_bound_s_error(tmp_path):
+    frame, spec = documents(), study(tmp_path, drift="tv 0.003")
+    split(frame.sample(fraction=1, shuffle=True, seed=0), tmp_path / "docs")
+    assert_same(spec.run(), spec.run({"d": frame}))
+
+
+def test_empty_lines_do_not_change_a_digest(tmp_path):
+    frame, spec = documents(), study(tmp_path)
+    plain = spec.run({"d": split(frame, tmp_path / "plain", cuts=(0, 1000))})
+    path = split(frame, tmp_path / "docs", ".csv", cuts=(0, 1000)) / "part-0.csv"
+    path.write_text(path.read_text().replace("\nd000005,", "\n\n,,,\nd000005,"))
+    assert spec.run().results.inputs[0].values_sha256 == plain.results.inputs[0].values_sha256
+
+
+def test_every_pass_finds_the_same_header(tmp_path):
+    frame, spec = documents(), study(tmp_path, estimate="mean of label", audit="random", cohort=["where p < 0.3"])
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.csv").write_text("Checked:,m,p\n" + frame.write_csv())
+    assert_same(spec.run(), spec.run({"d": frame}))
+
+
+def test_the_pieces_of_one_file_must_have_one_decimal_mark(tmp_path):
+    frame = documents()
+    (tmp_path / "docs").mkdir()
+    (path := tmp_path / "docs/a.csv").write_text(frame.write_csv(separator=";"))
+    table = study(tmp_path).plan.tables[0]
+    start, content = pieces.cut((table, False), partitioned.partitions(path.parent)[0])[1].span[0], path.read_bytes()
+    path.write_bytes(content[:start].replace(b".", b",") + content[start:])
+    assert "`docs/a.csv` has `.` as its decimal mark in some rows" in refused(tmp_path)
+
+
+def test_indicators_are_made_for_a_few_rows_at_a_time(tmp_path, monkeypatch):
+    frame, spec = (
+        documents(),
+        study(tmp_path, "controls k, region", "cluster firm", "by y", estimate="slope of label on x"),
+    )
+    whole, heights, corpus = spec.run({"d": frame}), [], inputs.Inputs.corpus
+
+    def measured(*arguments):
+        heights.append(len((made := corpus(*arguments)).weights))
+        return made
+
+    monkeypatch.setattr(inputs, "CHUNK", 100)
+    monkeypatch.setattr(inputs, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(inputs.Inputs, "corpus", measured)
+    assert_same(spec.run({"d": frame}), whole)
+    assert max(heights) == 100

@@ -15,7 +15,7 @@ from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, nothing_left, select_any
 from prespec_runtime.tally import Members, Tally, divided
-from prespec_runtime.workers import Result, Shared
+from prespec_runtime.workers import Result, Shared, no_task
 
 Needs = Callable[[Any, Frame], Sequence[Need]]
 """What a call needs of each row. For a cohort in pieces, a module's function."""
@@ -99,7 +99,7 @@ class Stream:
     @property
     def tally(self) -> Tally:
         if self._tally is None:
-            list(self.map(_nothing, None))
+            list(self.map(no_task, None))
         assert self._tally
         return self._tally
 
@@ -128,7 +128,3 @@ def error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:
         alpha /= max(1, sum(call.uses_error_rate for call in plan.analyses)) * (subgroups + 1)
         return float(alpha), float(alpha)
     return float(alpha), float(alpha / max(1, subgroups))
-
-
-def _nothing(shared: None, rows: Rows) -> None:
-    pass

@@ -21,6 +21,10 @@ def no_progress(name: str, size: float) -> AbstractContextManager[Callable[[floa
     return nullcontext(lambda _: None)
 
 
+def no_task(shared: None, item: object) -> None:
+    """For a pass that is made only for what it counts on the way."""
+
+
 class Workers(Protocol):
     def map(self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]) -> Iterator[Result]:
         """`task(shared, item)` for each item, in order, with only a few results held at a time.

@@ -13,13 +13,14 @@ from prespec_compiler.plan import Measure
 from prespec_compiler.terms import LABEL, Column, Term, show
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.measure.audit import declared_probabilities
-from prespec_runtime.measure.corpus import Corpus
-from prespec_runtime.measure.questions import Question, answers
+from prespec_runtime.measure.corpus import CHUNK, Corpus
+from prespec_runtime.measure.questions import Question, answers, merged
 from prespec_runtime.stream import Rows
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Factor, Need
 
 MAX_COLUMNS = 300
+_CELLS_AT_ONCE = 2**22
 
 
 def needs(call: Measure, frame: Frame) -> list[Need]:
@@ -112,6 +113,14 @@ class Inputs:
         require_few(len(columns) - len(levels))
         return columns
 
+    def batches(self, rows: Indices | slice, columns: int) -> list[Indices | slice]:
+        """These rows in runs. One column of a piece can become hundreds of indicators, too many to hold for all of it."""
+        step = max(CHUNK, _CELLS_AT_ONCE // columns)
+        if isinstance(rows, slice):
+            span = range(len(self.selection.rows))[rows]
+            return [slice(at, min(at + step, span.stop)) for at in span[::step]]
+        return [rows[at : at + step] for at in range(0, len(rows), step)]
+
     def corpus(self, columns: list[Regressor], rows: Indices | slice, scale: float, chance: Floats) -> Corpus:
         """Without human labels or clusters."""
         values = [
@@ -125,15 +134,20 @@ class Inputs:
         return Corpus(values, [], label, none, np.empty(0), chance[rows], weights, self.call.logistic)
 
     def replies(self, asked: Asked, chance: Floats) -> list[list[Any]]:
-        found = []
         places = asked.clusters.search_sorted(self.cluster[1]).to_numpy() if self.call.cluster else None
-        for layout, questions in asked.questions:
-            rows = slice(None) if layout.weightless_too else self.weighty(layout.level)
+        return [self._reply(layout, questions, chance, places) for layout, questions in asked.questions]
+
+    def _reply(self, layout: Layout, questions: list[Question], chance: Floats, places: Indices | None) -> list[Any]:
+        """`places` are those of this piece's clusters among all."""
+        totals: list[Any] = []
+        own = None if places is None else np.searchsorted(layout.clusters, places)
+        members = slice(None) if layout.weightless_too else self.weighty(layout.level)
+        for rows in self.batches(members, len(layout.columns)):
             corpus = self.corpus(layout.columns, rows, float(self.selection.mass / layout.mass), chance)
-            if places is not None:
-                corpus = replace(corpus, cluster=np.searchsorted(layout.clusters, places)[self.cluster[0][rows]])
-            found.append(answers(questions, corpus, layout.centres, len(layout.clusters)))
-        return found
+            if own is not None:
+                corpus = replace(corpus, cluster=own[self.cluster[0][rows]])
+            totals = merged(questions, totals, answers(questions, corpus, layout.centres, len(layout.clusters)))
+        return totals
 
 
 def require_few(columns: int) -> None:

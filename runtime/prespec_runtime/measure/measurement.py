@@ -33,20 +33,10 @@ _FEW_LABELS, _FEW_VALUES = 10, 8
 
 class Measurement:
     def __init__(self, call: Measure, frame: Frame, surveys: Surveys, part: Part, seed: int) -> None:
-        self.call, self.frame, self.surveys, self.part, self.alpha, self.seed = (
-            call,
-            frame,
-            surveys,
-            part,
-            part.alpha,
-            seed,
-        )
+        self.call, self.frame, self.surveys, self.part, self.seed = call, frame, surveys, part, seed
+        self.alpha, self.size = part.alpha, float(Fraction(call.drift.size))
         self.subject = surveys.subject(part.level)
-        self.audit, self.corpus, self.size = (
-            self.subject.audit,
-            self.subject.audit.rows,
-            float(Fraction(call.drift.size)),
-        )
+        self.audit, self.corpus = self.subject.audit, self.subject.audit.rows
         self.found = MeasureFinding(
             grade="asymptotic", half_width=0, estimand="", lower=0, upper=0, labels=len(self.corpus.audited)
         )

@@ -1,6 +1,7 @@
 """The first pass over one piece: its audited rows, and totals of all its rows that can be merged with other pieces'."""
 
 from fractions import Fraction
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -64,11 +65,15 @@ def pooled(first: list[pl.Series], second: list[pl.Series]) -> list[pl.Series]:
 
 
 class Survey(NamedTuple):
-    """`audited` has a column for each of the audited rows' properties, and for each term by its position."""
+    """`audited` has a column for each of the audited rows' properties, and for each term by its position.
+
+    `keys` are the audited rows' keys, where a piece does not have its rows in their order.
+    """
 
     rows: int
     mass: Fraction
     audited: dict[str | int, Array]
+    keys: list[pl.Series]
     totals: dict[str | None, Totals]
     clusters: list[pl.Series]
     machine_sum: float
@@ -90,13 +95,14 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
 
 
 def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | None]) -> Survey:
-    selection = inputs.selection
+    selection, table = inputs.selection, inputs.selection.frame.base
     totals = {level: own for level in levels if (own := _totals(inputs, level, chance))}
     uneven = chance.strides[0] and chance.min() < chance.max()
     return Survey(
         len(chance),
         selection.mass,
         _audited(inputs, labels, chance),
+        [table.values[name].gather(selection.rows[labels.audited]) for name in table.call.key if table.is_piece],
         totals,
         [inputs.cluster[1]] if inputs.call.cluster else [],
         float(inputs.numbers(LABEL).sum()),
@@ -105,10 +111,13 @@ def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | No
 
 
 def _totals(inputs: Inputs, level: str | None, chance: Floats) -> Totals | None:
-    call, rows = inputs.call, inputs.weighty(level)
-    if not (weight := float(inputs.selection.weights[rows].sum())):
-        return None
-    columns = inputs.present(rows)
+    columns = inputs.present(members := inputs.weighty(level))
+    batches = inputs.batches(members, len(columns))
+    return reduce(Totals.plus, (_batch_totals(inputs, columns, rows, chance) for rows in batches)) if batches else None
+
+
+def _batch_totals(inputs: Inputs, columns: list[Regressor], rows: Indices | slice, chance: Floats) -> Totals:
+    call, weight = inputs.call, float(inputs.selection.weights[rows].sum())
     corpus, mass = inputs.corpus(columns, rows, 1, chance), inputs.selection.mass
     means, products = corpus.moments()
     favour = corpus.probability / corpus.weights if call.monitor else np.ones(1)

@@ -21,6 +21,7 @@ from prespec_runtime.measure.plausibility import BANDS, Bands, require_plausible
 from prespec_runtime.measure.questions import Question, merged
 from prespec_runtime.measure.survey import Survey, Totals, pooled
 from prespec_runtime.tables.frame import Frame
+from prespec_runtime.tables.ordering import key_order
 
 
 class Subject(NamedTuple):
@@ -50,9 +51,7 @@ class Surveys:
         self.clusters = pl.concat(clusters).unique().sort() if clusters else pl.Series([])
         self.rows = sum(piece.rows for piece in self._pieces)
         self._mass = sum((piece.mass for piece in self._pieces), Fraction(0))
-        self._audited = {
-            name: np.concatenate([piece.audited[name] for piece in self._pieces]) for name in self._pieces[0].audited
-        }
+        self._audited = _all_audited(self._pieces)
         self.labels = len(self._audited["human"])
         self.chance = (self.labels / self.rows or 1.0) if counted_chance else 1.0
         self._audited["chance"] *= self.chance
@@ -128,6 +127,14 @@ class Surveys:
                 for (_, own), total, more in zip(groups, totals, piece, strict=True)
             ]
         return [answer for total in totals for answer in total]
+
+
+def _all_audited(pieces: list[Survey]) -> dict[str | int, Array]:
+    """In the order of their keys, as a single file has them: it decides which seeded draw each of two like rows gets."""
+    audited = {name: np.concatenate([piece.audited[name] for piece in pieces]) for name in pieces[0].audited}
+    keys = [pl.concat(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
+    order = key_order(keys) if keys and len(keys[0]) else slice(None)
+    return {name: values[order] for name, values in audited.items()}
 
 
 def _shares(weights: Floats, mass: Fraction) -> Floats:

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +27,8 @@ class Count(NamedTuple):
     rows: int
     reading: str
     mark: str | None
+    uses_mark: bool
+    """Whether the mark was inferred, and some number has a fraction."""
     specs: dict[str, ColumnSpec]
     groups: dict[str, list[str]]
     filled: dict[str, int]
@@ -36,11 +40,13 @@ class Count(NamedTuple):
 def count(table: Table) -> Count:
     specs, names = table.specs, table.values
     free = (name for name in names if specs[name].type == "category" and not specs[name].levels)
+    numbers = (values for name, values in names.items() if specs[name].type == "number")
     return Count(
         table.sheet.file,
         table.height,
         table.reading,
         table.notation.mark,
+        not table.notation.declared and any((values != values.floor()).any() for values in numbers),
         specs,
         table.groups,
         {name: table.filled(name) for name in names},
@@ -73,6 +79,10 @@ class Census:
         self.filled: Counter[str] = Counter()
         self.rows_with: Counter[str] = Counter()
         self.keys = Repeats()
+        self.cut_within_a_chunk = False
+        """Empty lines, which are not rows, can shift a cut. The digests are then wrong until `digest_again`."""
+        self._file_rows: Counter[str] = Counter()
+        self._marks: dict[str, str | None] = {}
         self._digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
         self._levels: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
 
@@ -82,6 +92,11 @@ class Census:
                 message = f"the group `{group}` has {listing(sorted(odd))} in some files and not in others"
                 raise refusal(Code.HEADER, message, "Give every file the same columns.", place=piece.file)
             self.groups[group] = known or members
+        if piece.uses_mark and self._marks.setdefault(piece.file, piece.mark) != piece.mark:
+            message = f"`{piece.file}` has `.` as its decimal mark in some rows, and `,` in others"
+            raise refusal(Code.CELL, message, "Use one decimal mark throughout the file.", place=piece.file)
+        self.cut_within_a_chunk |= self._file_rows[piece.file] % pieces.CHUNK > 0
+        self._file_rows[piece.file] += piece.rows
         self.rows += piece.rows
         self.specs |= piece.specs
         self.readings[piece.reading] = None
@@ -96,6 +111,20 @@ class Census:
             held.append(pl.DataFrame({"level": levels}).with_columns(file=pl.lit(piece.file)))
             if sum(map(len, held)) > 2 * len(held[0]):
                 self._merge(name)
+
+    def digest_again(self, values: Iterable[tuple[str, dict[str, pl.Series]]]) -> None:
+        """From each piece's file and columns. The rows that do not fill a chunk wait for the file's next piece."""
+        self._digests.clear()
+        for _, own in groupby(values, lambda piece: piece[0]):
+            waiting: dict[str, pl.Series] = {}
+            for _, columns in own:
+                for name, column in columns.items():
+                    rows = pl.concat([waiting.get(name, column.clear()), column])
+                    whole = len(rows) - len(rows) % pieces.CHUNK
+                    self._digests[name].update(_digests(rows[:whole], self.specs[name].type == "flag"))
+                    waiting[name] = rows[whole:]
+            for name, rows in waiting.items():
+                self._digests[name].update(_digests(rows, self.specs[name].type == "flag"))
 
     def column_digest(self, name: str) -> str:
         return self._digests[name].hexdigest()

@@ -20,7 +20,7 @@ from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.shelf import AnyTable, in_memory, open_table
 from prespec_runtime.tables.table import Table
 from prespec_runtime.tables.typed import Held
-from prespec_runtime.workers import Result, Shared
+from prespec_runtime.workers import Result, Shared, no_task
 
 
 class _Count(NamedTuple):
@@ -139,7 +139,7 @@ class Cohort:
 
     def _counted(self) -> _Count:
         if self._count is None and self.in_pieces:
-            list(self.map(_nothing, None))
+            list(self.map(no_task, None))
         self._count = self._count or _Count.of(self.whole)
         return self._count
 
@@ -167,7 +167,3 @@ def early_cohorts(plan: Plan, tables: Mapping[str, AnyTable], context: Context) 
         for call in plan.cohorts
         if call.table in tables
     }
-
-
-def _nothing(shared: None, frame: Frame) -> None:
-    pass

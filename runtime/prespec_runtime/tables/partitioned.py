@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from prespec_compiler.diagnostics import Code, counted, refusal
@@ -18,13 +19,14 @@ from prespec_runtime.tables.pieces import Piece, cut, sheet_of
 from prespec_runtime.tables.repeats import key_hashes
 from prespec_runtime.tables.stacked import Stacked
 from prespec_runtime.tables.table import Table, no_rows, piece_table, whole_table
-from prespec_runtime.workers import Progress, Result, Shared, Workers
+from prespec_runtime.workers import Progress, Result, Shared, Workers, no_task
 
 MAX_GATHERED = 500_000_000
 
 
 class _Pass(NamedTuple):
     call: ReadTable
+    narrowed: ReadTable
     early: bool
     counting: bool
     task: Callable[[Any, Table], Any]
@@ -32,12 +34,11 @@ class _Pass(NamedTuple):
 
 
 def _visit(of: _Pass, item: tuple[Piece, str | None]) -> tuple[Count | None, Any] | None:
-    """None for a piece without rows."""
+    """None for a piece without rows. The header is found by all the declared columns, so that every pass finds the same."""
     piece, mark = item
-    call = replace(of.call, decimal=of.call.decimal or mark)
-    if not len((sheet := sheet_of(call, piece, of.early)).lines):
+    if not len((sheet := sheet_of(of.call, piece, of.early)).lines):
         return None
-    table = piece_table(call, sheet, of.early)
+    table = piece_table(replace(of.narrowed, decimal=of.call.decimal or mark), sheet, of.early)
     return count(table) if of.counting else None, of.task(of.shared, table)
 
 
@@ -65,12 +66,10 @@ class Partitioned:
         self, task: Callable[[Shared, Table], Result], shared: Shared, only: Collection[str] | None = None
     ) -> Iterator[Result]:
         """The task's result for each piece that has rows. After the census, a pass may read `only` some columns."""
-        census, call, marks = None if self._census else Census(), self.call, dict(self._marks)
-        if only is not None and census is None:
-            call = self._narrowed(only)
-        visits = self._workers.map(
-            _visit, _Pass(call, self.early, census is not None, task, shared), self._marks.items()
-        )
+        census, marks = None if self._census else Census(), dict(self._marks)
+        narrowed = self.call if census or only is None else self._narrowed(only)
+        of = _Pass(self.call, narrowed, self.early, census is not None, task, shared)
+        visits = self._workers.map(_visit, of, self._marks.items())
         with self._progress(self.name, len(marks)) as advance:
             for piece, found in zip(self._marks, visits, strict=True):
                 advance(1)
@@ -80,15 +79,21 @@ class Partitioned:
                         marks[piece] = found[0].mark
                     yield found[1]
         if census:
-            if not census.rows:
-                raise no_rows(self.name)
-            census.require_one_spelling()
-            self._marks, self._census = marks, census
-            try:
-                self._require_unique(census.keys.suspects())
-            except BaseException:
-                self._census = None
-                raise
+            self._conclude(census, marks)
+
+    def _conclude(self, census: Census, marks: dict[Piece, str | None]) -> None:
+        """The checks may need passes of their own. The census stands only if they succeed."""
+        if not census.rows:
+            raise no_rows(self.name)
+        census.require_one_spelling()
+        self._marks, self._census = marks, census
+        try:
+            self._require_unique(census.keys.suspects())
+            if census.cut_within_a_chunk:
+                census.digest_again(self.map(_values, None))
+        except BaseException:
+            self._census = None
+            raise
 
     def _narrowed(self, names: Collection[str]) -> ReadTable:
         groups = {group for group, members in self.groups.items() if any(name in names for name in members)}
@@ -110,7 +115,7 @@ class Partitioned:
     @property
     def census(self) -> Census:
         if self._census is None:
-            list(self.map(_nothing, None))
+            list(self.map(no_task, None))
         assert self._census
         return self._census
 
@@ -163,8 +168,8 @@ class Partitioned:
         return whole_table(call, Stacked.of(self, sheets, declared), self.early)
 
 
-def _nothing(shared: None, table: Table) -> None:
-    pass
+def _values(shared: None, table: Table) -> tuple[str, dict[str, pl.Series]]:
+    return table.sheet.file, table.values
 
 
 def _rows_with(hashes: Array, table: Table) -> list[tuple[tuple[object, ...], str, str]]:

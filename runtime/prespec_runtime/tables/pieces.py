@@ -1,7 +1,7 @@
 """Cut a partition into pieces that fit in memory, and read one.
 
 Parquet is cut by rows, and plain text in UTF-8 by lines. Any other file is one piece. A cut falls after a multiple of
-`CHUNK` rows, so that digests, which are taken a chunk at a time, do not depend on the cuts.
+`CHUNK` records, so that each piece can take the digests of its own chunks.
 """
 
 import io
