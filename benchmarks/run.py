@@ -18,16 +18,17 @@ import prespec
 from harness import Targets, fresh_seed
 from speed.bench import Bench
 from speed.cases import SIZES, SUITES, Case
-from speed.growth import growth
 from speed.targets import Measured
 
 SCRIPTS = {
     "reading": "Reading",
     "report": "The report",
     "lsp": "The editor",
-    "interrupt": "Stopping a long job",
+    "interrupt": "Stopping a long job (capped: two of the jobs of interrupt.py)",
     "streaming": "Streaming",
 }
+CHOSEN = {"interrupt": ["large CSV", "HiGHS"]}
+"""Where all of a script's jobs would take minutes. The script itself runs them all."""
 
 
 def time_cases(bench: Bench, cases: list[Case], sizes: list[str]) -> int:
@@ -47,7 +48,7 @@ def time_cases(bench: Bench, cases: list[Case], sizes: list[str]) -> int:
             continue
         cells = [case.name, *(_cell(found[size]) if size in found else "" for size in sizes)]
         if {"usual", "large"} <= found.keys():
-            grown = growth(next(iter(found.values())), found["usual"], found["large"])
+            grown = bench.growth(case, found["usual"], found["large"])
             cells.append(str(grown))
             short += grown.too_fast
         if found:
@@ -68,8 +69,10 @@ def _cell(m: Measured) -> str:
 
 
 def run_script(name: str, folder: Path) -> int:
+    """A script's `main` may take a scratch folder, and then words that choose among its jobs."""
     main = importlib.import_module(name).main
-    return main(folder) if inspect.signature(main).parameters else main()
+    needed = [own for own in inspect.signature(main).parameters.values() if own.default is own.empty]
+    return main(*(folder, CHOSEN.get(name, []))[: len(needed)])
 
 
 def main() -> int:

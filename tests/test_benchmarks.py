@@ -1,5 +1,7 @@
 """Every case of benchmarks/run.py runs at a toy size, and growth is judged without start-up."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -12,7 +14,7 @@ from speed.growth import growth
 from speed.targets import Measured, under
 
 TOY = {"spec": 70, "compare": 20, "restrictions": 30, "units": 30}
-CASES = {f"{suite}: {case.name}": (case, TOY.get(suite, 400)) for suite, (_, cases) in SUITES.items() for case in cases}
+CASES = {f"{suite}: {case.name}": (case, TOY.get(suite, 200)) for suite, (_, cases) in SUITES.items() for case in cases}
 FIRST_OF_JOB = {case.job: case for case, _ in reversed(CASES.values())}
 
 
@@ -25,12 +27,13 @@ def bench(tmp_path_factory):
 def test_a_case_runs(name, bench):
     case, rows = CASES[name]
     spec = bench.spec(case, rows)
-    case.job.prepare(spec)
-    command = case.job.command(spec)
-    if command[:1] == PRESPEC:
+    assert all(word.exists() for word in case.rival.command(spec) if isinstance(word, Path))
+    command, first = case.job.command(spec), case is FIRST_OF_JOB[case.job]
+    if command[:1] == PRESPEC and (first or not case.job.call):
+        case.job.prepare(spec)
         done = CliRunner().invoke(main, list(map(str, command[1:])), catch_exceptions=False)
         assert done.exit_code == 0, done.output
-    if case is FIRST_OF_JOB[case.job] and case.job.call:
+    if case.job.call:
         case.job.prepare(spec)
         assert case.job.call(spec)() is not None
 
@@ -52,5 +55,5 @@ def test_start_up_does_not_hide_growth(tmp_path, seconds, megabytes, too_fast):
         (spec := tmp_path / str(rows)).write_text("#" * rows)
         return Measured(spec, rows, Cost(1 + work, peak), work if work < 3 else None, "", Cost(1, 1))
 
-    grown = growth(measured(1, 0.01, 100), measured(10, 0.2, 150), measured(100, seconds, megabytes))
+    grown = growth(measured(10, 0.2, 150), measured(100, seconds, megabytes), 100)
     assert grown.too_fast is too_fast is ("FASTER" in str(grown))

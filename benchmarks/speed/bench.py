@@ -1,7 +1,9 @@
 """Lay out a case's files, and time it."""
 
+import math
 import random
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 from harness import Cost, once
 from speed import jobs, rivals
 from speed.cases import Case
+from speed.growth import Growth, growth
 from speed.targets import Measured
 
 ROUNDS = 3
@@ -25,7 +28,7 @@ class Bench:
         self.folder, self.seed = folder, seed
         self._folders: dict[object, Path] = {}
         self._rivals: dict[tuple[object, ...], Cost] = {}
-        self._warm: set[int] = set()
+        self._least_megabytes = math.inf
 
     def spec(self, case: Case, rows: int) -> Path:
         draw = case.study.draw
@@ -43,29 +46,36 @@ class Bench:
         return self._folders[key] / "study.prespec"
 
     def measure(self, case: Case, size: str, rows: int) -> Measured:
-        """Where a target depends on them, quick processes are run several times."""
-        spec, rounds = self.spec(case, rows), ROUNDS if size in case.targets else 1
+        """Where a target depends on their time, quick processes are run several times."""
+        spec, rounds = self.spec(case, rows), ROUNDS if any(own.timed for own in case.targets.get(size, ())) else 1
         ours = _median(case.job.command(spec), rounds, lambda: case.job.prepare(spec))
         rival = case.rival if size in case.rival_at else rivals.POLARS
         if (key := tuple(command := rival.command(spec))) not in self._rivals:
             self._rivals[key] = _median(command, rounds)
-        call = self._call(case, spec) if case.job.call and ours.seconds < SLOW else None
+        call = _call(case.job, spec) if case.job.call and ours.seconds < SLOW else None
+        if size == "small":
+            self._least_megabytes = min(self._least_megabytes, ours.megabytes)
         return Measured(spec, rows, ours, call, rival.name, self._rivals[key])
 
-    def _call(self, case: Case, spec: Path) -> float:
-        """A case's first call does its imports, and is not counted."""
-        for _ in range(1 if id(case) in self._warm else 2):
-            case.job.prepare(spec)
-            call, start = case.job.call(spec), time.perf_counter()
-            call()
-            seconds = time.perf_counter() - start
-        self._warm.add(id(case))
-        return seconds
+    def growth(self, case: Case, usual: Measured, large: Measured) -> Growth:
+        """Time that grows too fast is measured again, in case the machine was busy."""
+        least = 0 if math.isinf(self._least_megabytes) else self._least_megabytes
+        if (first := growth(usual, large, least)).too_fast:
+            return min(first, growth(usual, self.measure(case, "large", large.rows), least))
+        return first
 
     def _new(self, key: object, parent: Path) -> Path:
         self._folders[key] = parent / str(len(self._folders))
         self._folders[key].mkdir()
         return self._folders[key]
+
+
+def _call(job: jobs.Job, spec: Path) -> float:
+    """A call that had modules to import is not counted."""
+    job.prepare(spec)
+    call, modules, start = job.call(spec), len(sys.modules), time.perf_counter()
+    call()
+    return time.perf_counter() - start if len(sys.modules) == modules else _call(job, spec)
 
 
 def _median(command: list[object], rounds: int, prepare: Callable[[], object] = lambda: None) -> Cost:

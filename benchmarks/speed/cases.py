@@ -99,7 +99,7 @@ def _effect() -> Iterator[Case]:
     study, own = effect(draws.panel, learner="boosting"), {"large": [faster(2), targets.FITS_AS_WELL]}
     yield Case("boosting", study, ROWS, rival=rivals.double_ml("boosting"), targets=own)
     study = effect(draws.panel, learner="forest")
-    yield Case("forest (capped)", study, (500, 1000, 10_000), jobs.RUN, rivals.double_ml("forest"), ("usual",))
+    yield Case("forest (capped)", study, (None, 500, 5000), jobs.RUN, rivals.double_ml("forest"), ("usual",))
     yield Case("`prespec.effect`", effect(draws.panel), ROWS, jobs.on_arrays("effect"), rivals.double_ml("ridge"))
     options = {
         "Four subgroups": {"by": "region"},
@@ -109,7 +109,7 @@ def _effect() -> Iterator[Case]:
         "Given folds": {"folds": "by region", "repeats": None},
     }
     yield from (Case(name, effect(**own), ROWS) for name, own in options.items())
-    yield Case("An absorbed level for every 50 rows (capped)", effect(absorb="product"), (1000, 2000, 20_000))
+    yield Case("An absorbed level for every 50 rows, up to 1,000", effect(absorb="product"), ROWS)
     study, own = effect(block="uneven", learner="ols"), {"large": [memory_share(1.05)]}
     yield Case("One block with 3% of the rows", study, (None, *ROWS[1:]), rival=rivals.EVEN_BLOCKS, targets=own)
 

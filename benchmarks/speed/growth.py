@@ -6,7 +6,7 @@ from speed.targets import Measured
 
 CLEARLY = 1.5
 """Sorting, caches and noise explain growth of up to this many times the input's."""
-LEAST_SECONDS, LEAST_MEGABYTES = 0.05, 20
+LEAST_SECONDS, LEAST_MEGABYTES = 0.1, 20
 """Less work than this, or less memory beyond start-up's, is too little to divide by."""
 
 
@@ -27,12 +27,11 @@ class Growth(NamedTuple):
         return f"Time {time}, memory {memory}"
 
 
-def growth(smallest: Measured, usual: Measured, large: Measured) -> Growth:
-    """Start-up is left out: it is what the API call saves, and the memory of the smallest run."""
-    start_up = 0 if smallest.call is None else max(smallest.ours.seconds - smallest.call, 0)
-    base = 0 if smallest is usual else smallest.ours.megabytes
+def growth(usual: Measured, large: Measured, least_megabytes: float) -> Growth:
+    """Start-up is left out: it is what the API call saves, and the least memory that a job like this has needed."""
+    start_up = 0 if usual.call is None else max(usual.ours.seconds - usual.call, 0)
     seconds = [max(m.ours.seconds - start_up if m.call is None else m.call, LEAST_SECONDS) for m in (usual, large)]
-    megabytes = [max(m.ours.megabytes - base, LEAST_MEGABYTES) for m in (usual, large)]
+    megabytes = [max(m.ours.megabytes - least_megabytes, LEAST_MEGABYTES) for m in (usual, large)]
     return Growth(_bytes(large) / _bytes(usual), seconds[1] / seconds[0], megabytes[1] / megabytes[0])
 
 

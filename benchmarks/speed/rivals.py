@@ -31,7 +31,7 @@ def double_ml(learner: str) -> Rival:
 
 
 def ppi_py(estimate: str) -> Rival:
-    return _peer("ppi_ols.py", "ppi.py", estimate)
+    return _peer("ppi_py", "ppi_ols.py", estimate)
 
 
 def _even_blocks(spec: Path) -> list[object]:

@@ -26,6 +26,7 @@ class Measured(NamedTuple):
 class Target(NamedTuple):
     words: str
     judge: Callable[[Measured], tuple[str, bool | None]]
+    timed: bool = False
 
 
 def faster(times: float) -> Target:
@@ -33,7 +34,7 @@ def faster(times: float) -> Target:
         ratio = m.theirs.seconds / m.ours.seconds
         return f"{ratio:.1f}x as fast as {m.rival}", ratio >= times
 
-    return Target("No slower" if times == 1 else f"{times}x faster", judge)
+    return Target("No slower" if times == 1 else f"{times}x faster", judge, timed=True)
 
 
 def within(times: float) -> Target:
@@ -41,7 +42,7 @@ def within(times: float) -> Target:
         ratio = m.ours.seconds / m.theirs.seconds
         return f"{ratio:.2f}x as long as {m.rival}", ratio <= times
 
-    return Target(f"Within {times}x the time", judge)
+    return Target(f"Within {times}x the time", judge, timed=True)
 
 
 def memory_share(share: float) -> Target:
