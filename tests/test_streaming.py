@@ -374,3 +374,10 @@ def test_indicators_are_made_for_a_few_rows_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs.Inputs, "corpus", measured)
     assert_same(spec.run({"d": frame}), whole)
     assert max(heights) == 100
+
+
+def test_a_subgroup_may_weigh_next_to_nothing(tmp_path):
+    frame = documents().with_columns(w=pl.when(pl.col("k") == "c").then(1e-160).otherwise(1e150))
+    weighted, even = (study(tmp_path, "by k", cohort=lines).run({"d": frame}) for lines in (["weights w"], []))
+    one, other = (outcome.results.analyses["a"].groups["c"] for outcome in (weighted, even))
+    assert (one.estimate, one.se) == pytest.approx((other.estimate, other.se))

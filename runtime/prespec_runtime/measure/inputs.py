@@ -121,8 +121,8 @@ class Inputs:
             return [slice(at, min(at + step, span.stop)) for at in span[::step]]
         return [rows[at : at + step] for at in range(0, len(rows), step)]
 
-    def corpus(self, columns: list[Regressor], rows: Indices | slice, scale: float, chance: Floats) -> Corpus:
-        """Without human labels or clusters."""
+    def corpus(self, columns: list[Regressor], rows: Indices | slice, mass: Fraction, chance: Floats) -> Corpus:
+        """Without human labels or clusters. The weights are shares of `mass`."""
         values = [
             self.numbers(term)[rows]
             if level is None
@@ -130,7 +130,8 @@ class Inputs:
             for term, level in columns
         ]
         weights, label, none = self.selection.weights[rows], columns.index(Regressor(LABEL)), np.empty(0, np.intp)
-        weights = weights if scale == 1 else weights * scale
+        if (own := self.selection.mass) and own != mass:
+            weights = shares_of(weights, mass / own)
         return Corpus(values, [], label, none, np.empty(0), chance[rows], weights, self.call.logistic)
 
     def replies(self, asked: Asked, chance: Floats) -> list[list[Any]]:
@@ -143,11 +144,17 @@ class Inputs:
         own = None if places is None else np.searchsorted(layout.clusters, places)
         members = slice(None) if layout.weightless_too else self.weighty(layout.level)
         for rows in self.batches(members, len(layout.columns)):
-            corpus = self.corpus(layout.columns, rows, float(self.selection.mass / layout.mass), chance)
+            corpus = self.corpus(layout.columns, rows, layout.mass, chance)
             if own is not None:
                 corpus = replace(corpus, cluster=own[self.cluster[0][rows]])
             totals = merged(questions, totals, answers(questions, corpus, layout.centres, len(layout.clusters)))
         return totals
+
+
+def shares_of(weights: Floats, mass: Fraction) -> Floats:
+    """Equal weights stay equal, and nothing overflows, however small the mass is."""
+    top = float(weights.max(initial=0)) or 1.0
+    return weights / top * float(min(Fraction(1), Fraction(top) / mass))
 
 
 def require_few(columns: int) -> None:

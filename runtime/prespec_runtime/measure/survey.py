@@ -117,8 +117,8 @@ def _totals(inputs: Inputs, level: str | None, chance: Floats) -> Totals | None:
 
 
 def _batch_totals(inputs: Inputs, columns: list[Regressor], rows: Indices | slice, chance: Floats) -> Totals:
-    call, weight = inputs.call, float(inputs.selection.weights[rows].sum())
-    corpus, mass = inputs.corpus(columns, rows, 1, chance), inputs.selection.mass
+    call, mass, weight = inputs.call, inputs.selection.mass, float(inputs.selection.weights[rows].sum())
+    corpus = inputs.corpus(columns, rows, mass, chance)
     means, products = corpus.moments()
     favour = corpus.probability / corpus.weights if call.monitor else np.ones(1)
     machine = corpus.columns[corpus.label]

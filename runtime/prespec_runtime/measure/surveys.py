@@ -11,11 +11,11 @@ import polars as pl
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Measure, Support
 from prespec_compiler.terms import LABEL, show
-from prespec_runtime.arrays import Array, Floats, Indices
+from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.corpus import Audit, Corpus
-from prespec_runtime.measure.inputs import Asked, Layout, Regressor, require_few, terms_of
+from prespec_runtime.measure.inputs import Asked, Layout, Regressor, require_few, shares_of, terms_of
 from prespec_runtime.measure.law import Variable
 from prespec_runtime.measure.plausibility import BANDS, Bands, require_plausible
 from prespec_runtime.measure.questions import Question, merged
@@ -73,7 +73,7 @@ class Surveys:
             np.arange(len(audited["human"])),
             audited["human"],
             audited["chance"],
-            _shares(audited["weight"], totals.mass),
+            shares_of(audited["weight"], totals.mass),
             self.call.logistic,
             np.searchsorted(clusters, self._places(audited["cluster"])) if totals.clusters else None,
             audited.get("noise"),
@@ -135,12 +135,6 @@ def _all_audited(pieces: list[Survey]) -> dict[str | int, Array]:
     keys = [pl.concat(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
     order = key_order(keys) if keys and len(keys[0]) else slice(None)
     return {name: values[order] for name, values in audited.items()}
-
-
-def _shares(weights: Floats, mass: Fraction) -> Floats:
-    """Equal weights stay equal, whichever pieces they came from."""
-    top = float(weights.max(initial=0)) or 1.0
-    return weights / top * float(min(Fraction(1), Fraction(top) / mass))
 
 
 def _require_audited(name: str, levels: list[str], audited: set[str], labels: int) -> None:
