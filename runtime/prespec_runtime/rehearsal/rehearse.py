@@ -6,8 +6,9 @@ from prespec_runtime.context import Context
 from prespec_runtime.planning import blind_frames, pilot_files
 from prespec_runtime.rehearsal.recipe import Recipe, digests
 from prespec_runtime.rehearsal.record import Rehearsal
-from prespec_runtime.rehearsal.sharing import one_thread, run_all
+from prespec_runtime.rehearsal.sharing import run_all
 from prespec_runtime.rehearsal.summary import summarise
+from prespec_runtime.threads import one_thread
 
 MAX_RUNS = 1_000_000
 

@@ -1,38 +1,17 @@
 """Share the runs among workers: those that were given or else, once it is clear that starting them pays, processes."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 
 from joblib import cpu_count  # type: ignore[import-untyped]
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from prespec_runtime.rehearsal.processes import Processes
 from prespec_runtime.rehearsal.recipe import Recipe
 from prespec_runtime.rehearsal.trial import Run, Trial
+from prespec_runtime.threads import one_thread
 from prespec_runtime.workers import Threads, Workers
 
 _SECONDS_TO_TIME, _SECONDS_WORTH_SHARING, _SECONDS_A_BATCH = 0.3, 3.0, 0.5
-
-_limits, _holders, _counting = ExitStack(), set[object](), threading.Lock()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums are then rounded alike everywhere. The limit is the whole process's, so the last thread to leave lifts it."""
-    holder = object()
-    try:
-        with _counting:
-            if not _holders:
-                _limits.enter_context(threadpool_limits(1))
-            _holders.add(holder)
-        yield
-    finally:
-        with _counting:
-            _holders.discard(holder)
-            if not _holders:
-                _limits.close()
 
 
 def run_all(recipe: Recipe, trial: Trial, runs: int, advance: Callable[[float], None], workers: Workers) -> list[Run]:
