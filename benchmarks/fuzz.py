@@ -267,7 +267,7 @@ def attempt_table(path: Path) -> bool:
         table.describe()
         for name, source in table.sources.items():
             if source.spec.type != "category":
-                table.exact(name)
+                table.exactly([name])
     except PrespecError as error:
         str(error).encode()
         assert all(fault.remedy and fault.place for fault in error.diagnostics), f"no place or no remedy: {error}"

@@ -1,10 +1,12 @@
 """Time whole processes side by side, on inputs that are drawn afresh for every run."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +32,16 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
+@cache
+def _compile() -> None:
+    """An installed package has its bytecode, as the peers do. A checkout may not."""
+    root = Path(__file__).parents[1]
+    for folder in (root / "prespec", *root.glob("*/prespec_*")):
+        compileall.compile_dir(folder, quiet=1)
+
+
 def once(command: list[object]) -> Cost:
+    _compile()
     done = subprocess.run([sys.executable, "-c", _LAUNCHER, *map(str, command)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from prespec_grammar import syntax
 from prespec_grammar.lines import MAX_DEPTH, Line, logical_lines
 from prespec_grammar.syntax import Block, Broken, Node, Problem, Span, Spec, Statement
 
+# Building the tables is half of a check. They are kept beside the bytecode, which is trusted as much.
+_TABLES = Path(__file__).with_name("__pycache__") / "prespec.lalr"
 RESERVED = ("if", "not")
 _WORD = re.compile(r"`([^`\n]+)`|([^\W0-9]\w*)")
 
@@ -31,6 +34,8 @@ class _WholeWords(PostLex):
 
 @cache
 def line_parser(strict: bool = False) -> Lark:
+    with suppress(OSError):
+        _TABLES.parent.mkdir(exist_ok=True)
     return Lark(
         Path(__file__).with_name("prespec.lark").read_text(encoding="utf-8"),
         parser="lalr",
@@ -38,8 +43,7 @@ def line_parser(strict: bool = False) -> Lark:
         postlex=_WholeWords(),
         propagate_positions=True,
         strict=strict,
-        # Building the tables is half of a check. They are kept beside the bytecode, which is trusted as much.
-        cache=not strict and str(Path(__file__).with_name("__pycache__") / "prespec.lalr"),
+        cache=not strict and str(_TABLES),
     )
 
 

@@ -75,6 +75,7 @@ def exact_box(call: Compare, selection: Selection) -> Box:
     models = models_of(call, frame)
     _require_few_enough(call, len(selection.rows), len(models), frame.base.sheet.file)
     terms = [*call.box, *bias, *models.values()]
+    frame.read_exactly(frame.ancestors(*terms))
     for term in terms:
         selection.numbers(term)
     scaled, denominator = exact.on_one_scale([frame.scaled(term, selection.rows) for term in terms])

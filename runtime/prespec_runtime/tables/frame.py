@@ -18,6 +18,7 @@ from prespec_runtime.checker.integers import Ints
 from prespec_runtime.tables.cells import as_whole_numbers
 from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, as_rationals, to_floats
 from prespec_runtime.tables.ordering import matching_rows, sorted_levels
+from prespec_runtime.tables.polynomials import polynomial
 from prespec_runtime.tables.table import Table, gather, spelt
 from prespec_runtime.tables.texts import spellings_repeat
 
@@ -144,21 +145,42 @@ class Frame(Evaluator):
 
     def state(self, term: Term, exact: bool = False) -> Array | None:
         if not isinstance(term, Column) or term.name in self.lets:
-            return self.value(term, exact).state
+            return self.value(term, exact and not self._polynomial(term)).state
         if term.name not in self._blanks:
-            self._blanks[term.name] = self.flagged(self.series(term).is_null().to_numpy(), term, "blank")
+            series = self.series(term)
+            blanks = self.flagged(series.is_null().to_numpy(), term, "blank") if series.null_count() else None
+            self._blanks[term.name] = blanks
         return self._blanks[term.name]
 
     def float_is_faithful(self, name: str) -> bool:
         return isinstance(self._exactly(name), exact.Scaled)
 
     def scaled(self, term: Term, rows: Indices) -> exact.Scaled:
-        if isinstance(term, Column) and term.name not in self.lets:
-            if isinstance(column := self._exactly(term.name), exact.Scaled):
-                return column.among(rows).in_lowest_terms()
-        elif not self.ancestors(term):
+        if not self.ancestors(term):
             return exact.from_rationals(self.value(term, exact=True).data[:1]).among(0 * rows)
+        if column := self._polynomial(term):
+            return column.among(rows if len(column.integers) == self.height else 0 * rows).in_lowest_terms()
         return exact.from_rationals(self.value(term, exact=True).data[rows])
+
+    def _polynomial(self, term: Term) -> exact.Scaled | None:
+        columns: dict[str, exact.Scaled | None] = {}
+        for name in self.ancestors(term):
+            if name in self.lets:
+                columns[name] = polynomial(self.lets[name], columns)
+            else:
+                stored = None if self.type_of(Column(name)) == "category" else self._exactly(name)
+                columns[name] = stored if isinstance(stored, exact.Scaled) else None
+        return polynomial(term, columns)
+
+    def read_exactly(self, names: Iterable[str]) -> None:
+        """Ahead of their use, so that a file is read once for many columns."""
+        wanted = [name for name in names if name in self.homes and name not in self._exact]
+        for table, rows in ((self.base, None), *self.lookups.values()):
+            own = [name for name in wanted if self.homes[name][0] is table and table.specs[name].type != "category"]
+            for name, column in table.exactly(own).items():
+                if rows is not None:
+                    column = column[rows] if isinstance(column, np.ndarray) else column.among(rows)
+                self._exact[name] = column
 
     def _exactly(self, name: str) -> exact.Scaled | Array:
         if name in self.absent:
@@ -166,12 +188,7 @@ class Frame(Evaluator):
         if name in self._added:
             floats = np.nan_to_num(self._added[name])
             return exact.from_short_decimals(floats) or as_rationals(floats)
-        if name not in self._exact:
-            table, rows = self.homes[name]
-            column = table.exact(name)
-            if rows is not None:
-                column = column[rows] if isinstance(column, np.ndarray) else column.among(rows)
-            self._exact[name] = column
+        self.read_exactly([name])
         return self._exact[name]
 
     def levels(self, term: Term, rows: Indices) -> tuple[Indices, pl.Series]:

@@ -26,6 +26,7 @@ from prespec_runtime.tables.texts import distinct_if_few, joined
 from prespec_runtime.tables.typed import Held
 
 EPOCH = datetime.date(1970, 1, 1)
+_TEXTS_AT_ONCE = 2**23
 
 
 class Source(NamedTuple):
@@ -96,12 +97,21 @@ class Table:
             for name in names
         }
 
-    def exact(self, name: str) -> exact.Scaled | Array:
-        """A numeric column exactly as it is written, with 0 for a blank: scaled if its cells are short, else rationals."""
+    def exactly(self, names: list[str]) -> dict[str, exact.Scaled | Array]:
+        """Numeric columns exactly as they are written, with 0 for a blank: scaled if the cells are short, else rationals."""
+        whole = [name for name in names if self.sources[name].spec.type in ("flag", "date")]
+        found: dict[str, exact.Scaled | Array] = {
+            name: exact.Scaled(Ints(self.values[name].fill_null(0).to_numpy().astype(np.int64)), 1) for name in whole
+        }
+        others, step = [name for name in names if name not in whole], max(1, _TEXTS_AT_ONCE // self.height)
+        for first in range(0, len(others), step):
+            found |= {
+                name: self._decimals(name, text) for name, text in self.text(others[first : first + step]).items()
+            }
+        return found
+
+    def _decimals(self, name: str, column: cells.Cells) -> exact.Scaled | Array:
         floats = self.values[name].fill_null(0).to_numpy()
-        if self.sources[name].spec.type in ("flag", "date"):
-            return exact.Scaled(Ints(floats.astype(np.int64)), 1)
-        column = self.text([name])[name]
         text = cells.digits(cells.Cells(column.spec, distinct_if_few(column.text), column.place), self.notation)
         short = not ((text.str.len_bytes() > 15) | text.str.contains("[eE][+-]?[0-9]{3}")).any()
         if short and (scaled := exact.from_short_decimals(floats)):
