@@ -141,6 +141,8 @@ def test_a_lock_from_the_cluster_holds_here(address, tmp_path):
     spec = study(tmp_path, MEASURE)
     assert command("lock", spec.path, "--scheduler", address).exit_code == 0
     assert spec.diff() == [] and spec.check_data(scheduler=address) == spec.check_data()
+    checked = command("check", spec.path, "--data", "--scheduler", address)
+    assert checked.exit_code == 0 and checked.output == command("check", spec.path, "--data").output
 
 
 @pytest.mark.parametrize("learner", ["boosting", "forest"])

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from prespec import api
-from prespec.cli.options import PATH, completing, data_files, spec_argument
+from prespec.cli.options import PATH, completing, data_files, scheduler_option, spec_argument
 from prespec.cli.printing import Exit, located, say, show
 from prespec_compiler.diagnostics import (
     Diagnostic,
@@ -54,16 +54,19 @@ def init(template: str | None, folder: Path | None, file: Path | None, sheet: st
     help="Also check the data files, and show no outcome. NAME=PATH after it reads the table NAME from another file.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Also print the diagnostics as JSON.")
+@scheduler_option
 @click.pass_context
-def check(ctx: click.Context, specs: tuple[str, ...], with_data: bool, as_json: bool) -> None:
+def check(ctx: click.Context, specs: tuple[str, ...], with_data: bool, as_json: bool, scheduler: str | None) -> None:
     """Report every independent fault. Reads no data without --data."""
     pairs = tuple(word for word in specs if with_data and "=" in word and not word.endswith(".prespec"))
     files, paths = data_files(ctx, None, pairs), [Path(word) for word in specs if word not in pairs]
     if not paths:
         raise click.UsageError("Name the spec to check.")
+    if scheduler is not None and not with_data:
+        raise click.UsageError("--scheduler needs --data.")
     records, readings = [], {}
     for path in paths:
-        diagnostics, source, lines = _checked(path, files if with_data else None)
+        diagnostics, source, lines = _checked(path, files if with_data else None, scheduler)
         show(diagnostics, source, str(path))
         errors = sum(diagnostic.is_error for diagnostic in diagnostics)
         verdict = f"{path}: {counted(errors, 'error') if errors else 'ok'}"
@@ -77,14 +80,16 @@ def check(ctx: click.Context, specs: tuple[str, ...], with_data: bool, as_json: 
     ctx.exit(0 if ok else Exit.FAULT)
 
 
-def _checked(path: Path, files: dict[str, str] | None) -> tuple[tuple[Diagnostic, ...], str, list[str]]:
+def _checked(
+    path: Path, files: dict[str, str] | None, scheduler: str | None
+) -> tuple[tuple[Diagnostic, ...], str, list[str]]:
     """The diagnostics, the spec's text and, unless `files` is None, how the data were read."""
     try:
         spec = api.load(path)
     except PrespecError as error:
         return *located(error)[:2], []
     try:
-        return spec.advice, spec.source, [] if files is None else spec.check_data(files)
+        return spec.advice, spec.source, [] if files is None else spec.check_data(files, scheduler=scheduler)
     except PrespecError as error:
         return (*spec.advice, *error.diagnostics), spec.source, []
 
