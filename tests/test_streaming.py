@@ -381,3 +381,18 @@ def test_a_subgroup_may_weigh_next_to_nothing(tmp_path):
     weighted, even = (study(tmp_path, "by k", cohort=lines).run({"d": frame}) for lines in (["weights w"], []))
     one, other = (outcome.results.analyses["a"].groups["c"] for outcome in (weighted, even))
     assert (one.estimate, one.se) == pytest.approx((other.estimate, other.se))
+
+
+@pytest.mark.parametrize("value", [0.1, 0.3, 0.7])
+def test_rounding_between_pieces_does_not_make_a_constant_vary(value, tmp_path):
+    split(documents().with_columns(score=value), tmp_path / "docs")
+    weighted = ["weights 1 + x"]
+    assert study(tmp_path, machine="score", cohort=weighted).run().results.analyses["a"].machine_only is None
+    assert "`score` is constant" in refused(tmp_path, estimate="slope of label on score", cohort=weighted)
+
+
+def test_a_large_offset_costs_no_accuracy_between_pieces(tmp_path):
+    frame = documents().with_columns(pl.col("score") + 1e12)
+    spec = study(tmp_path, "controls score", cohort=["weights 1 + x"])
+    split(frame, tmp_path / "docs")
+    assert_same(spec.run(), spec.run({"d": frame}))

@@ -42,9 +42,12 @@ class Corpus:
             yield Scores(matrix, weights, self.logistic), rows
 
     def moments(self) -> tuple[Floats, Floats]:
-        """The weighted means, and the weighted sums of products around them. Both start with the intercept's."""
+        """The weighted means, nearly, and the weighted sums of products around them. Both start with the intercept's."""
         means = np.array([0, *(self.weights @ column for column in self.columns)])
         means /= self.weights.sum()
+        # A constant has to be its own mean, or the rounding of each piece's would pass for variation.
+        first = np.array([0, *(column[0] for column in self.columns)])
+        means = np.where(np.abs(means - first) <= 1e-11 * np.abs(first), first, means)
         return means, np.sum([gram(chunk.matrix, chunk.weights) for chunk, _ in self.chunks(means, CHUNK)], axis=0)
 
     def audited_rows(self) -> Floats:

@@ -43,19 +43,26 @@ class Totals(NamedTuple):
         columns, mass = list(dict.fromkeys([*self.columns, *other.columns])), self.mass + other.mass
         require_few(len(columns) - len({term for term, level in columns if level is not None}))
         (means, products), (their_means, their_products) = self.on(columns), other.on(columns)
-        ours, theirs, gap = float(self.mass / mass), float(other.mass / mass), their_means - means
+        ours, theirs = float(self.mass / mass), float(other.mass / mass)
+        centres = means + theirs * (their_means - means)
         return Totals(
             self.rows + other.rows,
             mass,
             columns,
-            means + theirs * gap,
-            ours * products + theirs * their_products + ours * theirs * np.outer(gap, gap),
+            centres,
+            ours * _shifted(products, means - centres) + theirs * _shifted(their_products, their_means - centres),
             {name: own and (also := other.flags[name]) and own | also for name, own in self.flags.items()},
             (min(self.machine_range[0], other.machine_range[0]), max(self.machine_range[1], other.machine_range[1])),
             self.chance + other.chance,
             (min(self.favour[0], other.favour[0]), max(self.favour[1], other.favour[1])),
             pooled(self.clusters, other.clusters),
         )
+
+
+def _shifted(products: Floats, by: Floats) -> Floats:
+    """After `by` is added to the columns. Their sums are not taken to be 0, since a mean is rounded."""
+    crossed = np.outer(by, products[0])
+    return products + crossed + crossed.T + products[0, 0] * np.outer(by, by)
 
 
 def pooled(first: list[pl.Series], second: list[pl.Series]) -> list[pl.Series]:
