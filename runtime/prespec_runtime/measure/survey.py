@@ -62,7 +62,8 @@ class Totals(NamedTuple):
 def _shifted(products: Floats, by: Floats) -> Floats:
     """After `by` is added to the columns. Their sums are not taken to be 0, since a mean is rounded."""
     crossed = np.outer(by, products[0])
-    return products + crossed + crossed.T + products[0, 0] * np.outer(by, by)
+    shifted: Floats = products + crossed + crossed.T + products[0, 0] * np.outer(by, by)
+    return shifted
 
 
 def pooled(first: list[pl.Series], second: list[pl.Series]) -> list[pl.Series]:
