@@ -106,6 +106,14 @@ CASES = {
     "block weights": (["weights w"], {"block_weights": "size", "by": "k", "folds": 3}),
     "offsets": (["weights w", "let level = 0.1 + 0 * x"], {"controls": "big, z, level", "absorb": "b"}),
     "rounding only": (["let blur = 1e9 + x / 1e5"], {"controls": "blur, z"}),
+    "zero in one subgroup": (
+        ['let heavy = g == "left"', "let own = if heavy then x / 3 else 0", "weights if heavy then 9 * w else w"],
+        {"controls": "own, z", "by": "g"},
+    ),
+    "subgroups on different scales": (
+        ['let scaled = if g == "left" then 1e12 * x else x', 'weights if g == "left" then 9 else 1'],
+        {"controls": "scaled, z", "by": "g"},
+    ),
     "redundant": (["let zz = 2 * z - x"], {"controls": "x, z, zz", "learner": "ridge"}),
     "treated blocks": (["weights w"], {"treatment": "size > 3"}),
     "filtered": (["where known(site)", "where x > -1"], {"controls": "x, site"}),
@@ -175,6 +183,28 @@ def test_the_same_refusals(tmp_path, cohort, changes, cause):
     for source in ("rows.parquet", "parts"):
         with pytest.raises(prespec.PrespecError, match=cause):
             effect(tmp_path, source, cohort, **changes)
+
+
+def test_a_category_that_is_blank_in_whole_pieces(tmp_path):
+    write(tmp_path, panel().sort("site"))
+    assert_same(finding(tmp_path, "parts"), finding(tmp_path, "rows.parquet"))
+
+
+def test_blocks_without_influence_and_even_shares_read_the_same(tmp_path):
+    write(tmp_path, panel(blocks=4).with_columns(d=pl.col("d") * (pl.col("b") < 2) + 0.1))
+    options = {"cohort": ["weights w"], "absorb": "b", "block_weights": "equal", "controls": None}
+    for source in ("rows.parquet", "parts"):
+        found = finding(tmp_path, source, **options)
+        assert [one["block"] for one in found["influence"][2:]] == list("234567")
+        assert any("share of the weight is 12%" in warning for warning in found["warnings"])
+
+
+def test_the_rounding_of_means_is_not_learnt_from(tmp_path):
+    write(tmp_path, panel().select(pl.exclude("t", "k", "site")))
+    cohort = ['let rare = if g == "left" then 1e5 + 0.1 + x * (b == "20") else x', "weights w"]
+    options = {"columns": ("b, g: category", "x, z, w, d, y: number"), "controls": "rare, z", "absorb": "b", "by": "g"}
+    found, expected = (finding(tmp_path, source, cohort, **options) for source in ("parts", "rows.parquet"))
+    assert found["groups"]["left"]["upper"] == pytest.approx(expected["groups"]["left"]["upper"], rel=1e-8)
 
 
 def test_pieces_can_be_condensed_in_another_process(tmp_path, monkeypatch):

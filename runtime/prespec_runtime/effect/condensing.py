@@ -12,7 +12,7 @@ import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.effect.grouping import member_of_each, sorting
-from prespec_runtime.effect.points import Points
+from prespec_runtime.effect.points import Points, common_origin
 from prespec_runtime.effect.scatter import Scatter
 
 MOST_LEFT = 0.5
@@ -81,7 +81,7 @@ class Cells:
         rank = np.full(self.cells, len(cells))
         rank[cells] = np.arange(len(cells))
         order, counts = sorting(rank[self.cell]), np.bincount(self.cell)[cells]
-        edges, origin = np.append(0, counts.cumsum()), points.heaviest
+        edges, origin = np.append(0, counts.cumsum()), common_origin([points])
         shift, untouched = origin - points.origin, order[edges[-1] :]
         left = np.concatenate([self.member[cells], untouched])
         result = replace(points.among(left, [np.empty(len(left)) for _ in shift]), origin=origin)

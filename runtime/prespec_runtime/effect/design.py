@@ -23,7 +23,7 @@ MAX_ENTRIES = 500_000_000
 SQUARED = "\n²"
 """Ends the name of a square that a learner has added. No expression ends like this."""
 SPARSE_FROM = 100
-_EXPLAINED, _NOISE = 1e-8, 1e-26
+_EXPLAINED, _NOISE, _LAST_DIGITS = 1e-8, 1e-26, 1e-14
 _MOST_SWEEPS = 2000
 
 
@@ -65,6 +65,7 @@ class Design:
         self.noise = _NOISE * products.diagonal()
         """For each place, a variance that rounding alone may leave in some of the blocks."""
         self.noise[self._places] += _NOISE * (self.means**2 @ sums_by(groups, self.weights))
+        self.noise[self._places] += (_LAST_DIGITS * self._centres) ** 2
         self.variances = products.diagonal()[-2:]
         """Of the treatment and the outcome."""
         self.controls = self._useful_controls(products)
@@ -96,10 +97,13 @@ class Design:
         totals = sums_by(groups, self.weights)
         self.means = np.zeros((height, len(totals)))
         """What demeaning took from each row of the matrix, less the overall mean."""
+        self._centres = np.zeros(height)
+        """The overall mean of each row, as it was read."""
         for at, (place, values) in enumerate(zip(self._places[1:], self._columns(), strict=True), start=1):
             row, origin = self.matrix[at], self.within.origin(place) if self.within else 0
             size = max(values.max() + origin, -values.min() - origin)
-            np.subtract(values, self.weights @ values, out=row)
+            np.subtract(values, mean := self.weights @ values, out=row)
+            self._centres[at] = mean + origin
             if self.demeaned:
                 self.means[at] = sums_by(groups, self.weights * row) / totals
                 row -= self.means[at][groups]

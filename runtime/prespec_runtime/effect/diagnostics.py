@@ -18,8 +18,9 @@ _MOST_INFLUENTIAL, _BINS, _FEW = 12, 30, 10
 def influence(fit: CrossFit, repeat: Repeat) -> list[Influence]:
     leverage = repeat.b / repeat.b.sum()
     shift = (repeat.slope.estimate * repeat.b - repeat.a) / repeat.b.sum() / (1 - leverage)
-    # Rounding keeps the order of two blocks that tie the same on every machine.
-    order = np.argsort(-np.abs(shift).astype(np.float32), kind="stable")[:_MOST_INFLUENTIAL]
+    # Rounding keeps the order of two blocks that tie, at zero too, the same on every machine.
+    sizes = np.round(np.abs(shift) / (np.abs(shift).max() or 1), 8)
+    order = np.argsort(-sizes, kind="stable")[:_MOST_INFLUENTIAL]
     return [Influence(fit.sample.block.levels[at], float(shift[at]), float(leverage[at])) for at in order]
 
 
@@ -29,7 +30,8 @@ def binned_residuals(weights: Floats, residuals: Floats) -> list[tuple[float, fl
     spread = np.sqrt(weights @ treatment**2) or 1
     code = np.clip((treatment / spread + 2.5) * _BINS / 5 + 0.37, 0, _BINS - 1).astype(np.intp)
     totals = sums_by(code, weights)
-    shown = totals > 0.01
+    # A bin with exactly 1% of the weight is common, and rounding must not decide whether it is shown.
+    shown = totals > 0.01 + 1e-9
     return list(
         zip(
             *((sums_by(code, weights * row)[shown] / totals[shown]).tolist() for row in (treatment, outcome)),
@@ -75,10 +77,12 @@ def warnings(
         out.append(
             f"With {found.blocks} blocks the interval may cover less often than stated: it was tested from {_FEW} up."
         )
-    if found.largest_leverage > 0.3 or (found.largest_weight > 0.3 and found.blocks >= _FEW):
+    # A share such as 3/10 or 1/8 must read the same whatever its last digit.
+    weight, leverage = round(found.largest_weight, 9), round(found.largest_leverage, 9)
+    if leverage > 0.3 or (weight > 0.3 and found.blocks >= _FEW):
         out.append(
-            f"One block dominates: the greatest share of the weight is {found.largest_weight:.0%}, and that of the "
-            f"treatment's residual variation is {found.largest_leverage:.0%}."
+            f"One block dominates: the greatest share of the weight is {weight:.0%}, and that of the "
+            f"treatment's residual variation is {leverage:.0%}."
         )
     for noun, r2 in (("treatment", found.treatment_r2), ("outcome", found.outcome_r2)):
         if r2 < -1e-9:

@@ -95,12 +95,6 @@ class Points:
         """How many numbers are held."""
         return len(self.weights) * (len(self.columns) + len(self.keys) + 2)
 
-    @property
-    def heaviest(self) -> Floats:
-        """An origin that leaves a constant column exactly zero."""
-        row = self.weights.argmax()
-        return np.array([own + column[row] for own, column in zip(self.origin, self.columns, strict=True)])
-
     def grouped(self, terms: Iterable[Term]) -> tuple[Indices, int]:
         return grouped(self.keys[term] for term in terms)
 
@@ -137,11 +131,23 @@ def grouped(keys: Iterable[Key]) -> tuple[Indices, int]:
     return combinations((key.codes + 1, len(key.values) + 1) for key in keys)
 
 
+def common_origin(parts: Sequence[Points]) -> Floats:
+    """For each column, the number in its range that is nearest to zero.
+
+    Taking it away removes an offset but makes no value larger, so that one subgroup never costs another its digits.
+    """
+    parts = [part for part in parts if len(part.weights)]
+    least = np.min([np.add(part.origin, [own.min() for own in part.columns]) for part in parts], axis=0)
+    greatest = np.max([np.add(part.origin, [own.max() for own in part.columns]) for part in parts], axis=0)
+    origin: Floats = np.clip(0, least, greatest)
+    return origin
+
+
 def stacked_key(keys: Sequence[Key]) -> Key:
     everything = pl.concat([key.values.rename("") for key in keys if len(key.values)] or [keys[0].values])
     values = everything.unique().sort()
     places = everything.replace_strict(values, np.arange(len(values)), return_dtype=pl.Int64).to_numpy()
-    own = np.split(places, np.cumsum([len(key.values) for key in keys]))
+    own = np.split(places.astype(np.intp), np.cumsum([len(key.values) for key in keys]))
     codes = [np.append(new, -1)[key.codes] for key, new in zip(keys, own, strict=False)]
     return Key(np.concatenate(codes), values, keys[0].type)
 

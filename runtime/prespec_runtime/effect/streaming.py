@@ -13,7 +13,7 @@ from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.effect.condensing import Cells, Store
 from prespec_runtime.effect.drawing import Draw
 from prespec_runtime.effect.grouping import member_of_each
-from prespec_runtime.effect.points import ONE_WEIGHT, Points, even_in_blocks, stacked, uneven
+from prespec_runtime.effect.points import ONE_WEIGHT, Points, common_origin, even_in_blocks, stacked, uneven
 from prespec_runtime.effect.summary import Summary
 from prespec_runtime.stream import Rows, Stream
 
@@ -81,8 +81,7 @@ class _Pile:
             self.unit = mass
         scaled = [_scaled(piece.points, piece.draw, piece.mass / self.unit) for piece in waiting]
         parts = [self.points, *(points for points, _ in scaled)]
-        origin = max(parts, key=lambda part: part.weights.max(initial=0)).heaviest
-        cells = self._cells(stacked(parts, self.layout, origin))
+        cells = self._cells(stacked(parts, self.layout, common_origin(parts)))
         held, *pools = np.split(cells.pool, np.cumsum([len(part.weights) for part in parts[:-1]]))
         cells.slots[held] = self.slots
         for piece, own in zip(waiting, pools, strict=True):
