@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, Ridge
 
 from panels import SLOPE, draw, interval
-from prespec_runtime.effect import inference, linear
+from prespec_runtime.effect import diagnostics, inference, linear
+from prespec_runtime.effect.ensembles import Ensemble, Fold
 from prespec_runtime.results import Estimate
 
 A = np.array([1.2, 0.4, 2.5, 0.9, 3.1, 0.2, 1.6, 1.1])
@@ -50,6 +52,12 @@ def test_each_end_of_the_sensitivity_interval_is_one_bias_away(centre):
     assert inference.sensitivity(Estimate(0, 1, -1, 1), 2, 1.5, 0).upper == math.inf
 
 
+@pytest.mark.parametrize("error", [-1e-15, 1e-15])
+def test_rounding_does_not_decide_which_bins_are_shown(error):
+    residuals = np.array([[-3.0, 1.0], [5.0, 2.0]])
+    assert diagnostics.binned_residuals(np.array([0.01 + error, 0.99]), residuals) == [pytest.approx((1, 2))]
+
+
 @pytest.mark.parametrize("columns", [5, 60])
 def test_paths_agree_with_scikit_learn(columns):
     rng = np.random.default_rng(columns)
@@ -64,6 +72,16 @@ def test_paths_agree_with_scikit_learn(columns):
         fits.lasso_step(slopes, linear.LASSO_GRID[step], np.ones((1, 2), bool))
         peer = Lasso(linear.LASSO_GRID[step] * y[:, 1].std(), tol=1e-12, max_iter=10**6).fit(x, y[:, 1])
         assert slopes[0, :, 1] == pytest.approx(peer.coef_, abs=1e-6)
+
+
+def test_the_forest_is_that_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    features, weights = rng.normal(size=(150, 18)).astype(np.float32), rng.lognormal(size=150).astype(np.float32)
+    labels, training, test = np.abs(features[:120, :2].T), np.arange(120), np.arange(120, 150)
+    found = Ensemble("forest", 7, features, weights, weights, None).predict(Fold(training, labels, 0 * training, test))
+    peer = RandomForestRegressor(min_samples_leaf=10, max_features=9, max_samples=120, random_state=7)
+    for own, predicted in zip(labels, found, strict=True):
+        assert (peer.fit(features[training], own, weights[training]).predict(features[test]) == predicted).all()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ _BOOSTING = {
 }
 _MOST_TREES, _PATIENCE, _LEAST_GAIN = 500, 25, 1e-3
 _REFIT_BELOW = 50_000
+_FOREST_TREES, _MOST_DRAWN = 100, 20_000
 
 
 class Fold(NamedTuple):
@@ -54,16 +55,25 @@ class Ensemble:
         return self._boost(fold.training, fold.labels, fold.test, fold.inner)
 
     def _forest(self, training: Indices, labels: Array, test: Indices) -> Floats:
-        from sklearn.ensemble import RandomForestRegressor
+        """The trees of scikit-learn's `RandomForestRegressor`, which spends longer making a small tree than growing it."""
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeRegressor
 
-        settings = {
-            "min_samples_leaf": 10,
-            "max_features": max(min(self.features.shape[1], 8), self.features.shape[1] // 2),
-            "random_state": self.seed,
-        }
-        forest = RandomForestRegressor(100, max_samples=min(len(training), 20_000), **settings)
-        features, weights = self.features[training], self.weights[training]
-        return np.array([forest.fit(features, own, weights).predict(self.features[test]) for own in labels])
+        features, unseen, width = self.features[training], self.features[test], self.features.shape[1]
+        chances, random = self.weights[training] / self.weights[training].sum(), np.random.RandomState()
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=10, max_features=max(min(width, 8), width // 2), random_state=random
+        )
+        totals = np.zeros((len(labels), len(test)))
+        with config_context(skip_parameter_validation=True):
+            for seed in np.random.RandomState(self.seed).randint(2**31 - 1, size=_FOREST_TREES):
+                random.seed(seed)
+                drawn = random.choice(len(training), min(len(training), _MOST_DRAWN), p=chances)
+                counts = np.bincount(drawn, minlength=len(training)).astype(np.float64)
+                for own, total in zip(labels, totals, strict=True):
+                    random.seed(seed)
+                    total += tree.fit(features, own, counts, check_input=False).predict(unseen, check_input=False)
+        return totals / _FOREST_TREES
 
     def _boost(self, training: Indices, labels: Array, test: Indices, inner: Indices) -> Floats:
         """The number of trees is chosen on one fifth of the training blocks."""
