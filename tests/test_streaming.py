@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import prespec
 from prespec.agreement import differences
-from prespec_runtime.measure import inputs
+from prespec_runtime.measure import inputs, stand_ins
 from prespec_runtime.tables import partitioned, pieces, repeats
 from studies import block, write_study
 
@@ -86,13 +86,13 @@ def study(folder, *extra, cohort=(), joined=False, **changes):
     return prespec.load(write_study(folder, blocks))
 
 
-def assert_same(first, second):
+def assert_same(first, second, tolerance=1e-8):
     one, other = (json.loads(outcome.results.to_json()) for outcome in (first, second))
     for results in (one, other):
         del results["inputs"]
     assert list(differences(one, other)) == []
     for name in ("lower", "upper") * (not first.estimates.is_empty()):
-        assert first.estimates[name].to_list() == pytest.approx(second.estimates[name].to_list(), rel=1e-8)
+        assert first.estimates[name].to_list() == pytest.approx(second.estimates[name].to_list(), rel=tolerance)
 
 
 DESIGNS = {
@@ -137,6 +137,35 @@ def test_a_folder_gives_what_one_table_gives(name, tmp_path):
         assert_same(streamed, whole)
         digests.add(streamed.results.inputs[0].values_sha256)
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_pass_with_stand_ins_gives_what_all_the_rows_give(seed, tmp_path, monkeypatch):
+    """With heavy tails, a far origin, near collinearity, a close fit, and a column that most pieces have constant."""
+    rng, rows, passes = np.random.default_rng(seed), 24_000, []
+    truth, x, chance = rng.random(rows) < 0.3, rng.standard_t(2, size=(3, rows)), rng.choice([0.02, 0.05], rows)
+    columns = {"a": 1e7 + x[0], "b": x[0] + 1e-3 * x[1], "c": np.where(np.arange(rows) > 20_000, x[2], 0.1)}
+    columns |= {"y": x[0] + truth + 10.0 ** -(seed % 4) * rng.normal(size=rows), "m": truth ^ (rng.random(rows) < 0.1)}
+    columns |= {"h": np.where(rng.random(rows) < chance, truth, np.nan), "p": chance, "g": rng.choice(["u", "v"], rows)}
+    estimate = "estimate slope of " + ("y on label", "label on y")[seed % 2], ("by g", "controls g")[seed // 4]
+    blocks = block('data d from "docs"', "a, b, c, y, p: number", "m, h: flag", "g: category")
+    blocks += block(
+        "measure a on d", "machine m", "human h", "audit probability p", "controls a, b, c", *estimate, "drift none"
+    )
+    spec, frame, visits = (
+        prespec.load(write_study(tmp_path, blocks)),
+        pl.DataFrame(columns),
+        partitioned.Partitioned.map,
+    )
+    monkeypatch.setattr(pieces, "CHUNK", 8192)
+    monkeypatch.setattr(partitioned.Partitioned, "map", lambda *given: passes.append(1) or visits(*given))
+    split(frame, tmp_path / "docs", cuts=(0, 20_000))
+    in_one_pass = spec.run()
+    monkeypatch.setattr(stand_ins, "MOST_ROWS", 100)
+    assert len(passes) == 1
+    assert_same(in_one_pass, spec.run())
+    assert len(passes) == 3
+    assert_same(in_one_pass, spec.run({"d": frame}), 1e-6)
 
 
 def test_part_of_a_key_is_read_alike_in_every_pass(tmp_path):
@@ -263,7 +292,7 @@ def test_a_file_that_changes_between_passes_is_refused(tmp_path, monkeypatch):
         return visit(of, item)
 
     monkeypatch.setattr(partitioned, "_visit", meddling)
-    assert "`docs/part-4.parquet` changed while it was being read" in refused(tmp_path)
+    assert "`docs/part-4.parquet` changed while it was being read" in refused(tmp_path, "cluster firm")
 
 
 @pytest.mark.parametrize("audit", ["probability p", "random 200"])

@@ -1,6 +1,7 @@
 """The command line: a thin layer over the API."""
 
 import gc
+import os
 from typing import Any
 
 import click
@@ -16,6 +17,8 @@ class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """As a program. Start-up is mostly imports, whose objects the collector would scan again and again."""
         gc.set_threshold(200_000, 20, 100)
+        # Idle BLAS threads would otherwise spin, on the cores that the reading needs.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
         try:
             with interruptible():
                 return super().__call__(*args, **kwargs)

@@ -18,10 +18,12 @@ from prespec_runtime.measure.survey import surveyed
 from prespec_runtime.measure.surveys import Surveys
 from prespec_runtime.results import ClaimResult, MeasureFinding
 from prespec_runtime.stream import Stream
+from prespec_runtime.threads import one_thread
 
 __all__ = ["analyse", "needs"]
 
 
+@one_thread()
 def analyse(call: Measure, stream: Stream) -> list[Answer]:
     """One pass finds the audited rows and the totals. The subgroups then share each pass that their questions need."""
     frame = stream.cohort.outline

@@ -30,6 +30,8 @@ class Corpus:
     cluster: Indices | None = None
     rater_noise: Floats | None = None
     """The variance of each mean rating, which its square overstates the square of the true label by."""
+    counts: Floats | None = None
+    """For stand-ins: how many rows each counts as, which may be negative."""
 
     def chunks(self, centres: Floats, size: int) -> Iterator[tuple[Scores, slice]]:
         """The rows, centred and with the intercept first. Each chunk overwrites the last, and fits in the cache."""

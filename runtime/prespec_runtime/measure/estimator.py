@@ -158,4 +158,4 @@ def _unseen_disagreement(equation: Equation, solution: Solution) -> Asking[_Unse
             if corpus.cluster is not None and members.any():
                 size = members.sum() / len(np.unique(corpus.cluster[members]))
             totals += size**2 * np.array([weighted / chance, 2 * squares / rows])
-    return _Unseen(*totals.tolist())
+    return _Unseen(*np.maximum(totals, 0).tolist())

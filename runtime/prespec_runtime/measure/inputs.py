@@ -11,7 +11,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Measure
 from prespec_compiler.terms import LABEL, Column, Term, show
-from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.arrays import Array, Floats, Indices
 from prespec_runtime.measure.audit import declared_probabilities
 from prespec_runtime.measure.corpus import CHUNK, Corpus
 from prespec_runtime.measure.questions import Question, answers, merged
@@ -100,6 +100,17 @@ class Inputs:
         if self.call.probability:
             return declared_probabilities(self.call, self.selection)
         return np.broadcast_to(otherwise, len(self.selection.rows))
+
+    def values(self, at: Indices) -> dict[str | int, Array]:
+        """For these rows: each term by its position, and the subgroup's `level`."""
+        frame, found = self.selection.frame, dict[str | int, Array]()
+        for position, term in enumerate(self.terms):
+            factor = self.factors.get(term)
+            found[position] = factor.levels[factor.codes[at]] if factor else self.numbers(term)[at]
+        if by := self.call.by:
+            levels = frame.series(Column(by)).gather(self.selection.rows[at])
+            found["level"] = np.array(frame.spell(Column(by), levels), object)
+        return found
 
     def weighty(self, level: str | None) -> Indices | slice:
         """The subgroup's rows, less those that weigh nothing."""

@@ -35,9 +35,10 @@ class Bands(Question):
         variances = chance * (1 - chance)
         for inside in self.members(chance, chunk.machine):
             ends = (np.maximum(chance, 1 - inside).min(), (chance * inside).max()) if len(self.cuts) else (0, 0)
+            rows = inside * chunk.counts
             deviations = inside if chunk.cluster is None else np.sqrt(variances) * inside
             found.append(
-                (*ends, chance @ inside, variances @ inside, chunk.by_cluster(deviations), chunk.by_cluster(inside))
+                (*ends, chance @ rows, variances @ rows, chunk.by_cluster(deviations), chunk.by_cluster(inside))
             )
         return found
 

@@ -14,13 +14,14 @@ from prespec_runtime.measure.scores import Scores
 
 
 class Chunk(NamedTuple):
-    """Some rows, with the model's labels. `machine` is those labels before centring."""
+    """Some rows, with the model's labels. `machine` is those labels before centring. `counts` are 1, but for stand-ins."""
 
     scores: Scores
     machine: Floats
     chance: Floats
     cluster: Indices | None
     clusters: int
+    counts: Floats
 
     def by_cluster(self, values: Floats) -> Floats:
         return np.zeros(0) if self.cluster is None else sums_by(self.cluster, values, self.clusters)
@@ -45,6 +46,7 @@ def answers(questions: Sequence[Question], corpus: Corpus, centres: Floats, clus
             np.ascontiguousarray(corpus.probability[rows]),
             cluster,
             clusters,
+            np.ones(len(scores.weights)) if corpus.counts is None else corpus.counts[rows],
         )
         totals = merged(questions, totals, [question.on(chunk) for question in questions])
     return totals
@@ -79,7 +81,7 @@ class Spread(Question):
 
     def on(self, chunk: Chunk) -> tuple[float, Floats]:
         influence = chunk.scores.influence(self.theta, self.direction)
-        return float(influence @ influence), chunk.by_cluster(influence)
+        return float((chunk.counts * influence) @ influence), chunk.by_cluster(influence)
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,8 @@ class Flips(Question):
         gaps -= self.tuning * before
         gaps *= gaps
         terms = gaps * (1 - chance) / chance, chance, gaps
-        yes, no = (np.array([*(term @ side for term in terms), side.sum()]) for side in (says_yes, 1 - says_yes))
+        sides = (chunk.counts * side for side in (says_yes, 1 - says_yes))
+        yes, no = (np.array([*(term @ side for term in terms), side.sum()]) for side in sides)
         return yes, no
 
 

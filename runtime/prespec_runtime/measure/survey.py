@@ -12,6 +12,7 @@ from prespec_compiler.terms import LABEL, Column
 from prespec_runtime.arrays import Array, Floats, Indices
 from prespec_runtime.measure.audit import Labels, labels_of
 from prespec_runtime.measure.inputs import Inputs, Regressor, require_few
+from prespec_runtime.measure.stand_ins import Columns, stand_ins
 from prespec_runtime.stream import Rows
 
 _GRID = np.linspace(0, 1, 65)
@@ -80,12 +81,13 @@ class Survey(NamedTuple):
 
     rows: int
     mass: Fraction
-    audited: dict[str | int, Array]
+    audited: Columns
     keys: list[pl.Series]
     totals: dict[str | None, Totals]
     clusters: list[pl.Series]
     machine_sum: float
     chance_quantiles: Floats
+    stand_ins: Columns | None = None
 
 
 def surveyed(call: Measure, rows: Rows) -> Survey:
@@ -99,7 +101,7 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
         selection.require(drawn | (chance < 1), terms, message, "Label it, or correct the probability.")
     if call.logistic:
         _require_shares(inputs, labels)
-    return survey(inputs, labels, chance, list(rows.members))
+    return survey(inputs, labels, chance, list(rows.members))._replace(stand_ins=stand_ins(inputs, chance))
 
 
 def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | None]) -> Survey:
@@ -154,24 +156,20 @@ def _flag_values(values: Floats) -> frozenset[float] | None:
     return frozenset([0.0] * (ones < len(values)) + [1.0] * (ones > 0))
 
 
-def _audited(inputs: Inputs, labels: Labels, chance: Floats) -> dict[str | int, Array]:
+def _audited(inputs: Inputs, labels: Labels, chance: Floats) -> Columns:
     call, selection, at = inputs.call, inputs.selection, labels.audited
     frame, rows = selection.frame, selection.rows[at]
-    found: dict[str | int, Array] = {
+    found: Columns = {
         "name": np.array(frame.base.row_names(rows), object),
         "human": labels.values,
         "chance": chance[at],
         "weight": frame.value(frame.call.weights).data[rows] * (selection.weights[at] > 0),
     }
-    for position, term in enumerate(inputs.terms):
-        factor = inputs.factors.get(term)
-        found[position] = factor.levels[factor.codes[at]] if factor else inputs.numbers(term)[at]
+    found |= inputs.values(at)
     if labels.rater_noise is not None:
         found["noise"] = labels.rater_noise
     if call.cluster:
         found["cluster"] = inputs.cluster[1].gather(inputs.cluster[0][at]).to_numpy()
-    if call.by:
-        found["level"] = np.array(frame.spell(Column(call.by), frame.series(Column(call.by)).gather(rows)), object)
     for role, column in (("cutoff", call.cutoff and call.cutoff[1]), ("monitor", call.monitor and call.monitor[0])):
         if column:
             found[role] = _on_audit(inputs, column, at)

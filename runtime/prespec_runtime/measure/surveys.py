@@ -11,14 +11,16 @@ import polars as pl
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Measure, Support
 from prespec_compiler.terms import LABEL, show
-from prespec_runtime.arrays import Array, Indices
+from prespec_runtime.arrays import Array, Floats, Indices
 from prespec_runtime.estimability import not_estimable
+from prespec_runtime.measure import stand_ins
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.corpus import Audit, Corpus
 from prespec_runtime.measure.inputs import Asked, Layout, Regressor, require_few, shares_of, terms_of
 from prespec_runtime.measure.law import Variable
 from prespec_runtime.measure.plausibility import BANDS, Bands, require_plausible
-from prespec_runtime.measure.questions import Question, merged
+from prespec_runtime.measure.questions import Question, answers, merged
+from prespec_runtime.measure.stand_ins import Columns
 from prespec_runtime.measure.survey import Survey, Totals, pooled
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.ordering import key_order
@@ -30,7 +32,7 @@ class Subject(NamedTuple):
     audit: Audit
     layout: Layout
     variables: list[Variable]
-    audited: dict[str | int, Array]
+    audited: Columns
     favour: tuple[float, float]
     expected_labels: float
 
@@ -43,11 +45,16 @@ class Surveys:
         self._totals: dict[str | None, Totals] = {}
         self._pieces: list[Survey] = []
         clusters: list[pl.Series] = []
+        kept: list[Columns] = []
+        room = stand_ins.MOST_ROWS
         for piece in pieces:
             for level, own in piece.totals.items():
                 self._totals[level] = self._totals[level].plus(own) if level in self._totals else own
             clusters = pooled(clusters, piece.clusters)
-            self._pieces.append(piece._replace(totals={}, clusters=[]))
+            room = room - len(piece.stand_ins["count"]) if piece.stand_ins else -1
+            kept = [*kept, piece.stand_ins] if piece.stand_ins and room >= 0 else []
+            self._pieces.append(piece._replace(totals={}, clusters=[], stand_ins=None))
+        self._stand_ins = _joined(kept) if kept else None
         self.clusters = pl.concat(clusters).unique().sort() if clusters else pl.Series([])
         self.rows = sum(piece.rows for piece in self._pieces)
         self._mass = sum((piece.mass for piece in self._pieces), Fraction(0))
@@ -62,12 +69,8 @@ class Surveys:
         audited = {name: values[own] for name, values in self._audited.items()}
         columns, variables = self._columns(totals, audited)
         clusters = np.unique(self._places(pl.concat(totals.clusters))) if totals.clusters else np.empty(0, np.intp)
-        values = [audited[self.terms.index(term)] for term, _ in columns]
         rows = Corpus(
-            [
-                own if one.level is None else (own == one.level).astype(np.float64)
-                for one, own in zip(columns, values, strict=True)
-            ],
+            self._values(columns, audited),
             [column.name for column in columns],
             columns.index(Regressor(LABEL)),
             np.arange(len(audited["human"])),
@@ -83,10 +86,14 @@ class Surveys:
         layout = Layout(level, columns, audit.centres, totals.mass, clusters)
         return Subject(audit, layout, variables, audited, (least, most), self.chance * totals.chance)
 
+    def _values(self, columns: list[Regressor], rows: Columns) -> list[Floats]:
+        values = [(rows[self.terms.index(term)], level) for term, level in columns]
+        return [own if level is None else (own == level).astype(np.float64) for own, level in values]
+
     def _places(self, clusters: pl.Series | Array) -> Indices:
         return self.clusters.search_sorted(pl.Series(clusters, dtype=self.clusters.dtype)).to_numpy().astype(np.intp)
 
-    def _columns(self, totals: Totals, audited: dict[str | int, Array]) -> tuple[list[Regressor], list[Variable]]:
+    def _columns(self, totals: Totals, audited: Columns) -> tuple[list[Regressor], list[Variable]]:
         """With the variables' supports, as far as they are declared. A category's first level has no indicator."""
         columns, variables = [], []
         for position, term in enumerate(self.terms):
@@ -117,9 +124,11 @@ class Surveys:
     def answer(
         self, ask: Callable[[Asked], Iterable[list[list[Any]]]], questions: list[tuple[Layout, Question]]
     ) -> list[Any]:
-        """One pass. The questions about one layout stand together."""
+        """By one pass, unless every piece gave stand-ins. The questions about one layout stand together."""
         runs = (list(run) for _, run in groupby(questions, lambda pair: id(pair[0])))
         groups = [(run[0][0], [question for _, question in run]) for run in runs]
+        if self._stand_ins:
+            return [answer for group in groups for answer in self._from_stand_ins(self._stand_ins, *group)]
         totals: list[list[Any]] = [[] for _ in groups]
         for piece in ask(Asked(self.call, self.chance, self.clusters, groups)):
             totals = [
@@ -128,10 +137,23 @@ class Surveys:
             ]
         return [answer for total in totals for answer in total]
 
+    def _from_stand_ins(self, rows: Columns, layout: Layout, questions: list[Question]) -> list[Any]:
+        if layout.level is not None:
+            own = rows["level"] == layout.level
+            rows = {name: values[own] for name, values in rows.items()}
+        label, weights = layout.columns.index(Regressor(LABEL)), np.full(len(rows["count"]), float(1 / layout.mass))
+        values, chance = self._values(layout.columns, rows), rows["chance"] * self.chance
+        corpus = Corpus(values, [], label, np.empty(0, np.intp), np.empty(0), chance, weights, counts=rows["count"])
+        return answers(questions, corpus, layout.centres, 0)
 
-def _all_audited(pieces: list[Survey]) -> dict[str | int, Array]:
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _all_audited(pieces: list[Survey]) -> Columns:
     """In the order of their keys, as a single file has them: it decides which seeded draw each of two like rows gets."""
-    audited = {name: np.concatenate([piece.audited[name] for piece in pieces]) for name in pieces[0].audited}
+    audited = _joined([piece.audited for piece in pieces])
     keys = [pl.concat(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
     order = key_order(keys) if keys and len(keys[0]) else slice(None)
     return {name: values[order] for name, values in audited.items()}

@@ -46,7 +46,7 @@ def count(table: Table) -> Count:
         table.height,
         table.reading,
         table.notation.mark,
-        not table.notation.declared and any((values != values.floor()).any() for values in numbers),
+        not table.notation.declared and any(_has_fraction(values) for values in numbers),
         specs,
         table.groups,
         {name: table.filled(name) for name in names},
@@ -54,6 +54,10 @@ def count(table: Table) -> Count:
         np.sort(key_hashes(table)) if table.call.key else None,
         {name: names[name].drop_nulls().unique() for name in free if name not in table.call.key},
     )
+
+
+def _has_fraction(values: pl.Series) -> bool:
+    return any((own != own.floor()).any() for own in (values.head(100), values))
 
 
 def _digests(values: pl.Series, is_flag: bool) -> bytes:

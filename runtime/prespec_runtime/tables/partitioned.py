@@ -19,6 +19,7 @@ from prespec_runtime.tables.pieces import Piece, cut, sheet_of
 from prespec_runtime.tables.repeats import key_hashes
 from prespec_runtime.tables.stacked import Stacked
 from prespec_runtime.tables.table import Table, no_rows, piece_table, whole_table
+from prespec_runtime.threads import one_thread
 from prespec_runtime.workers import Progress, Result, Shared, Workers, no_task
 
 MAX_GATHERED = 500_000_000
@@ -33,6 +34,7 @@ class _Pass(NamedTuple):
     shared: Any
 
 
+@one_thread()
 def _visit(of: _Pass, item: tuple[Piece, str | None]) -> tuple[Count | None, Any] | None:
     """None for a piece without rows. The header is found by all the declared columns, so that every pass finds the same."""
     piece, mark = item
@@ -70,7 +72,7 @@ class Partitioned:
         narrowed = self.call if census or only is None else self._narrowed(only)
         of = _Pass(self.call, narrowed, self.early, census is not None, task, shared)
         visits = self._workers.map(_visit, of, self._marks.items())
-        with self._progress(self.name, len(marks)) as advance:
+        with self._progress(self.name, len(marks)) as advance, one_thread():
             for piece, found in zip(self._marks, visits, strict=True):
                 advance(1)
                 if found:

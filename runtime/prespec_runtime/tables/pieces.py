@@ -8,9 +8,8 @@ import io
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -91,17 +90,36 @@ class _Lines(DataFile):
         super().__init__(piece.file.path, encoding, name=piece.file.name, stamp=piece.stamp)
         self.piece = piece
 
-    @cached_property
-    def _content(self) -> bytes:
-        start, end = self.piece.span or (0, 0)
-        with super().opened("text") as raw:
-            head = raw.read(self.piece.header_bytes)
-            raw.seek(start)
-            return head + raw.read(end - start)
-
     @contextmanager
     def opened(self, kind: str, *faults: type[BaseException]) -> Iterator[io.BufferedReader]:
-        yield io.BufferedReader(io.BytesIO(self._content))
+        with super().opened(kind, *faults) as raw:
+            yield io.BufferedReader(_Window(raw, self.piece))
+
+
+class _Window(io.RawIOBase):
+    """The bytes of the header and of the span, as if nothing lay between them."""
+
+    def __init__(self, raw: io.BufferedReader, piece: Piece) -> None:
+        start, end = piece.span or (0, 0)
+        self._raw, self._head, self._gap, self._at = raw, piece.header_bytes, start - piece.header_bytes, 0
+        self._size = end - self._gap
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        offset, end = (0, self._head) if self._at < self._head else (self._gap, self._size)
+        self._raw.seek(self._at + offset)
+        count = self._raw.readinto(memoryview(buffer)[: max(0, end - self._at)])
+        self._at += count
+        return count
 
 
 def sheet_of(call: ReadTable, piece: Piece, early: bool) -> Sheet:
