@@ -268,6 +268,20 @@ def test_a_parquet_page_must_fit_its_checksum(tmp_path, version, dictionary):
     assert "is damaged" in fault(tmp_path, "e.parquet", out.getvalue().replace(b"steel", b"steal", 1), "x: category")
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("compression", ["snappy", "gzip", "brotli", "zstd", "lz4"])
+def test_sound_parquet_pages_are_never_refused(tmp_path, version, compression):
+    numbers, out = [None if at % 7 == 0 else at / 4 for at in range(300)], io.BytesIO()
+    table = pl.DataFrame({"a": [{"b": [1, 2]}] * 300, "a.b": numbers}).to_arrow()
+    options = {"data_page_size": 64, "write_batch_size": 16, "dictionary_pagesize_limit": 200}
+    with pq.ParquetWriter(
+        out, table.schema, compression=compression, data_page_version=version, write_page_checksum=True, **options
+    ) as writer:
+        for rows in table[:0], table[:100], table[:0], table[100:]:
+            writer.write_table(rows)
+    assert values(tmp_path, "d.parquet", out.getvalue(), "`a.b`: number") == {"a.b": numbers}
+
+
 def test_a_whole_number_in_two_spellings(tmp_path):
     def run(file, content):
         (tmp_path / file).write_bytes(content)

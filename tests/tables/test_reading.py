@@ -53,6 +53,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
         ('id,x,y,z\n1,2,3,"a\nb"\n\n2,n.s.,4,z\n', ["d.csv, line 5, column `x`", "`n.s.` is not a number"]),
         ("id,x,y\n1,2%,#DIV/0!\n", ["`percent`", "#DIV/0!"]),
         ("id,x,y\n1,1e999999,inf\n", ["`1e999999` is too large", "`inf`"]),
+        ("id,x,y\n1,-nan,2\n", ["`-nan` is not a number"]),
         ("id;x;y\n1;1.200;3\n", ["1.200", "decimal"]),
         ('id,x,y\n1,"1,200",3.5\n', ["1,200", "decimal"]),
         ("id;x;y\n1;1,5;3.5\n", ["one decimal mark"]),
@@ -100,6 +101,29 @@ def test_types(tmp_path):
 def test_a_cell_must_fit_its_type(tmp_path, cell, kind):
     with pytest.raises(prespec.PrespecError, match="line 2, column `x`"):
         read(tmp_path, f"x,y\n{cell},1\n", f"x: {kind}")
+
+
+@pytest.mark.parametrize("rest", ["0", "no"])
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,"])
+def test_a_flag_is_read_alike_whatever_else_the_file_has(tmp_path, separator, mark, rest):
+    content = f"x|y\n1.00|0.5\n0.00|1\n{rest}|1\n".replace("|", separator).replace(".", mark)
+    assert read(tmp_path, content, "x: flag", "y: number")["x"] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("cell", ["1.000", "0,50", "-nan"])
+def test_no_other_number_is_a_flag(tmp_path, cell):
+    with pytest.raises(prespec.PrespecError, match="is not a flag"):
+        read(tmp_path, f"x;y\n{cell};0,5\n", "x: flag", "y: number")
+
+
+@pytest.mark.parametrize("row", ["\t,", ",\xa0", "\u3000, "])
+def test_a_row_of_any_spaces_is_empty(tmp_path, row):
+    assert read(tmp_path, f"x,y\n1,2\n{row}\n3,4\n", "x, y: number") == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_a_cell_is_the_same_at_the_start_of_a_block(tmp_path):
+    values = read(tmp_path, "x,y\n\ufeffa,1\n\ufeffa,2\n", "x: category", "y: number")
+    assert values["x"] == ["\ufeffa"] * 2
 
 
 def test_levels_that_differ_only_by_case_are_refused(tmp_path):

@@ -108,11 +108,7 @@ def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) 
         case "category":
             return _category(cells, is_key)
         case "flag":
-            text = _unless_blank(cells.text.str.strip_chars())
-            values = text.str.to_lowercase().replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
-            remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty."
-            cells.refuse_where(text.is_not_null() & values.is_null(), "is not a flag", remedy)
-            return values
+            return _flag(cells, notation)
         case "date":
             return _date(cells, dates)
     return _number(cells, notation)
@@ -190,7 +186,7 @@ def _bare_number(cells: Cells) -> pl.Series:
 
 def _number(cells: Cells, notation: Notation) -> pl.Series:
     text = digits(cells, notation)
-    values = text.cast(pl.Float64, strict=False)
+    values = text.cast(pl.Float64, strict=False).fill_nan(None)
     cells.refuse_where(
         text.is_not_null() & values.is_null(),
         "is not a number",
@@ -206,6 +202,18 @@ def _number(cells: Cells, notation: Notation) -> pl.Series:
         low, high = cells.spec.range
         problem = f"is outside the declared range [{low}, {high}]"
         cells.refuse_where(~values.is_between(float(low), float(high)), problem, "Correct the cell or the range.")
+    return values
+
+
+def _flag(cells: Cells, notation: Notation) -> pl.Series:
+    """One of the words or, where the decimal mark is known, any plain number that is 0 or 1."""
+    text = _unless_blank(cells.text.str.strip_chars())
+    values = text.str.to_lowercase().replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
+    if notation.mark and values.null_count() > text.null_count():
+        numbers = (text.str.replace_many(_OTHER) if notation.mark == "," else text).cast(pl.Float64, strict=False)
+        values = values.fill_null(numbers.set(((numbers != 0) & (numbers != 1)).fill_null(False), None))
+    remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty."
+    cells.refuse_where(text.is_not_null() & values.is_null(), "is not a flag", remedy)
     return values
 
 

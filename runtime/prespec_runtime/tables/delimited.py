@@ -1,5 +1,6 @@
 """A delimited text file as a rectangle of cells. The declared columns show where the header is and what separates them."""
 
+import codecs
 import csv
 import io
 import re
@@ -86,18 +87,18 @@ class DelimitedSheet(Sheet):
             yield columns
 
     def _parsed(self, block: bytes, types: Mapping[int, type[pl.DataType]], *, lenient: bool) -> dict[int, pl.Series]:
-        # polars would take a block that starts with `x^` for a compressed one.
-        shielded = block.startswith(b"x")
+        # polars would take a block that starts with `x^` for a compressed one, and would drop a leading byte-order
+        # mark. Such a block gets a row of zeros in front.
+        shielded = block.startswith((b"x", codecs.BOM_UTF8))
         frame = pl.read_csv(
-            b"\n" + block if shielded else block,
-            skip_lines=int(shielded),
+            self.separator.encode().join([b"0"] * len(self.header)) + b"\n" + block if shielded else block,
             has_header=False,
             separator=self.separator,
             schema={str(position): types.get(position, pl.String) for position in range(len(self.header))},
             columns=sorted(types),
             ignore_errors=lenient,
         )
-        return dict(zip(sorted(types), frame.get_columns(), strict=True))
+        return dict(zip(sorted(types), frame.slice(int(shielded)).get_columns(), strict=True))
 
 
 def _with_blanks(numbers: Floats, blanks: int) -> pl.Series:

@@ -16,10 +16,9 @@ def polynomial(term: Term, columns: Mapping[str, Scaled | None]) -> Scaled | Non
         case Column(name):
             return columns[name]
         case Constant("number", digits):
-            value = Fraction(digits)
-            return Scaled(Ints.of(value.numerator), value.denominator)
-        case Apply("/", (top, Constant("number", digits))) if value := Fraction(digits):
-            op, args = "*", [polynomial(top, columns), Scaled(Ints.of((1 / value).numerator), (1 / value).denominator)]
+            return _constant(Fraction(digits))
+        case Apply("/", (top, Constant("number", digits))) if divisor := Fraction(digits):
+            op, args = "*", [polynomial(top, columns), _constant(1 / divisor)]
         case Apply("+" | "-" | "*" | "negate" as op, terms):
             args = [polynomial(arg, columns) for arg in terms]
         case _:
@@ -34,3 +33,7 @@ def polynomial(term: Term, columns: Mapping[str, Scaled | None]) -> Scaled | Non
         (left, right), denominator = on_one_scale(known)
         found = Scaled(left + right if op == "+" else left - right, denominator)
     return found if found.integers.array.dtype != object and found.denominator < _LARGEST_DENOMINATOR else None
+
+
+def _constant(value: Fraction) -> Scaled:
+    return Scaled(Ints.of(value.numerator), value.denominator)

@@ -46,11 +46,7 @@ def full_records(block: bytes, separator: bytes, width: int, *, folded: bool) ->
         gaps &= ~quoted
     if width < 2 or not len(ends) or (_counts_before(gaps, ends) != np.arange(1, len(ends) + 1) * (width - 1)).any():
         return None
-    return (
-        None
-        if _has_empty_record(block, ends, separator + b'"' + (_SPACES if folded else b" "))
-        else Records(ends, last_lines)
-    )
+    return None if _has_empty_record(block, ends, separator + b'"' + _SPACES) else Records(ends, last_lines)
 
 
 def _bits(mask: Mask) -> Array:
