@@ -165,6 +165,14 @@ def test_more_controls_than_rows(tmp_path):
     assert found["redundant"] == [] and found["lower"] < 0.5 < found["upper"]
 
 
+def test_rows_that_are_demeaned_to_zero_still_count_as_distinct(tmp_path):
+    columns = panel(blocks=8, rows=8)
+    pairs = 8 * columns["b"] + np.maximum(columns["t"], 1)
+    found = effect(tmp_path, columns | {"k": pairs}, absorb="k", folds="by fold", repeats=1)
+    paired = {name: values[columns["t"] < 2] for name, values in columns.items()}
+    assert found["estimate"] == pytest.approx(by_hand(paired, [paired["x"], paired["z"]], np.ones(16), within=True)[0])
+
+
 def test_subgroups_claims_and_sensitivity(tmp_path):
     extra = [
         "by e",

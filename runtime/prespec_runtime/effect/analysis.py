@@ -27,6 +27,7 @@ from prespec_runtime.tables.selection import Need
 from prespec_runtime.threads import one_thread
 
 _THREADS_FROM = 300
+"""With fewer columns than this, the numerical libraries are quicker on one thread."""
 
 
 def needs(call: Effect, frame: Frame) -> list[Need]:
@@ -61,11 +62,10 @@ def analyse(call: Effect, stream: Stream) -> list[Answer]:
 
 
 def _summary(call: Effect, stream: Stream) -> Summary:
-    if call.learner in TREES:
-        return Summary(Points.of(call, stream.whole.selection))
-    if stream.cohort.in_pieces:
+    if stream.cohort.in_pieces and call.learner not in TREES:
         return summarise(call, stream)
-    return Summary.in_memory(Points.of(call, stream.whole.selection))
+    rows = Points.of(call, stream.whole.selection)
+    return Summary(rows) if call.learner in TREES else Summary.in_memory(rows)
 
 
 def _finding(

@@ -186,7 +186,7 @@ class Design:
         if self.within and len(self.within.rows):
             self.saturated = left <= _EXPLAINED and self._spans_every_block(int(independent[:-2].sum()))
         else:
-            self.saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self.distinct_rows()
+            self.saturated = independent[:-2].sum() + (len(self.means.T) - 1) >= self._distinct_rows()
         varying = self.fixed + np.flatnonzero(products.diagonal()[candidates])
         if self.saturated:
             left = 1 - (products[varying, -2] ** 2 / products.diagonal()[varying] / products[-2, -2]).max(initial=0)
@@ -225,16 +225,16 @@ class Design:
                 return False
         return True
 
-    def distinct_rows(self) -> int:
-        """Counted only as far as the number of columns and demeaned levels."""
-        enough = self.height + len(self.means.T)
+    def _distinct_rows(self) -> int:
+        """Counted only as far as the number of columns and demeaned levels. Rows of different levels are distinct."""
+        enough, groups = self.height + len(self.means.T), (self.demeaned or self.sample.block).codes
         for rows in (slice(0, 4 * enough), slice(None)):
             mixed = sum(
                 np.sqrt(at + 2.5) * row[rows] / (np.abs(row[rows]).max() or 1) for at, row in enumerate(self.matrix)
             )
             if self._indicators:
                 mixed += self._indicators.times(rows, np.log(np.arange(2.5, self.fixed + 1))[:, None])[0]
-            if (count := len(np.unique(mixed + 1j * self.sample.block.codes[rows]))) >= enough:
+            if (count := len(np.unique(mixed + 1j * groups[rows]))) >= enough:
                 break
         return count
 
