@@ -1,10 +1,12 @@
 """An ellipsoid with linear rows that share no unit: Newton's method against the conic solver."""
 
+import numpy as np
 import pytest
 
 import prespec
 from instances import draw
 from prespec_runtime.solver import conic, nested
+from studies import block, write_study
 
 
 def brackets(instance, folder, *extra):
@@ -46,3 +48,20 @@ def test_only_a_greatest_risk_needs_the_conic_solver(tmp_path, monkeypatch, bind
     monkeypatch.setattr(conic, "relax", watched)
     assert max(abs(outer - inner) for outer, inner in brackets(instance, tmp_path)) < 1e-9
     assert convex and all(convex)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_thin_ellipsoid_in_a_wide_box_leaves_no_gap(tmp_path, seed):
+    rng = np.random.RandomState(seed)
+    a, b, c, log_se = rng.normal(size=(4, 15)) * [[1], [1], [1], [3]]
+    rows = "".join(f"u{at},{a[at]:.4f},{b[at]:.4f},{c[at]:.4f},{np.exp(log_se[at]):.3g}\n" for at in range(15))
+    blocks = block('data d from "d.csv"', "key id", "frozen a, b: number", "c, se: number") + block(
+        "compare x on d",
+        "forecast a, b",
+        "box [c - 100, c + 100]",
+        "restrict level: sum(tau) == sum(c)",
+        "restrict thin: sum(((tau - c) / se)^2) <= 0.000001",
+    )
+    found = prespec.load(write_study(tmp_path, blocks, d="id,a,b,c,se\n" + rows)).run().results.analyses["x"]
+    pair = found.pairs["a"]["b"]
+    assert (pair.lower, pair.upper) == pytest.approx((pair.attained_lower, pair.attained_upper), abs=1e-7)

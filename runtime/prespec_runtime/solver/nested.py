@@ -17,7 +17,7 @@ from prespec_runtime.solver.view import Costs, Relaxed
 _STEPS = 30
 _AIM, _ENOUGH = 1e-15, 1e-13
 """By how much a row is missed, as a share of its size: where the steps stop, and where the answer is still used."""
-_OCTAVES = 30.0
+_OCTAVES = 50.0
 """A multiplier of an ellipsoid that binds is sought between 2 to minus and plus this power."""
 
 

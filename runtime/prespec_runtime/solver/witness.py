@@ -29,7 +29,7 @@ def settle(
     if Phi.SQUARE in problem.terms:
         flat = problem.has_floor & problem.has_ceiling & problem.floor.equals(problem.ceiling)
         if anchor and nested.suits(problem) and (concave or objective.quadratic is None):
-            attempts.append(_retreat_and_mend)
+            attempts += [partial(_retreat_and_mend, halvings) for halvings in _RETREATS]
         elif anchor and not flat.any() and Phi.COUNT not in problem.terms:
             attempts += [partial(_retreat, halvings) for halvings in _RETREATS]
     elif not concave:
@@ -60,10 +60,10 @@ def _towards(anchor: Fractions, halvings: int, near: Ints, grid: int) -> Ints:
 
 
 def _retreat_and_mend(
-    problem: Problem[Ints], objective: Objective, near: Ints, grid: int, anchor: Fractions
+    halvings: int, problem: Problem[Ints], objective: Objective, near: Ints, grid: int, anchor: Fractions
 ) -> tuple[Fractions, Mask]:
     """Retreat into the ellipsoid, then meet each linear row exactly, by moves that are far shorter than the retreat."""
-    x, (rows, units) = _towards(anchor, _RETREATS[0], near, grid), nested.rows_apart(problem)
+    x, (rows, units) = _towards(anchor, halvings, near, grid), nested.rows_apart(problem)
     rows, own = refined(rows, grid), x[units]
     own = own.at_least(rows.low).at_most(rows.high)
     reach = (rows.high - rows.low).maxima(starts(rows.sizes))[rows.unit_component] // 2**45 + 3
