@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -27,7 +27,7 @@ from prespec_runtime.tables.typed import parquet_layout
 CHUNK = 2**15
 CELLS_A_PIECE = 2**22
 BYTES_A_PIECE = 2**25
-_BLOCK = 2**20
+_BLOCK = 2**18
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -65,11 +65,12 @@ def cut(reading: tuple[ReadTable, bool], file: Partition) -> list[Piece]:
     ]
 
 
-def _cuts(raw: BinaryIO) -> Iterator[tuple[int, int]]:
+def _cuts(raw: io.BufferedReader) -> Iterator[tuple[int, int]]:
     """Each cut's offset, and the lines before it. A line feed inside quotes ends no record."""
     offset = last = raw.tell()
     lines = records = quotes = 0
-    while len(block := np.frombuffer(raw.read(_BLOCK), np.uint8)):
+    buffer = np.empty(_BLOCK, np.uint8)
+    while len(block := buffer[: raw.readinto(buffer.data)]):
         is_feed, is_quote = block == ord("\n"), block == ord('"')
         feeds, marks = int(np.count_nonzero(is_feed)), int(np.count_nonzero(is_quote))
         ended = feeds
