@@ -11,7 +11,7 @@ from prespec_runtime.arrays import Floats, Indices, sums_by
 from prespec_runtime.measure.law import Points
 
 _ROUNDS = 25
-_STEPS = (1.0, 0.5, 0.25, 0.1, 0.03)
+_STEPS = np.array([1.0, 0.5, 0.25, 0.1, 0.03])
 
 
 class Flow(NamedTuple):
@@ -32,39 +32,32 @@ class Shifts(NamedTuple):
     base: float
     flows: list[Flow]
 
-    def change(self, masses: list[Floats]) -> tuple[Floats, Floats] | None:
-        """δ and the matrix E ZZᵀ under one member, unless that is singular."""
-        size = self.flows[0].points.z.shape[1]
-        matrix, moment = self.base * np.eye(size), np.zeros(size)
-        for flow, mass in zip(self.flows, masses, strict=True):
-            weighted = flow.points.z.T * (flow.sign * mass[flow.cell] * flow.share)
-            matrix, moment = matrix + weighted @ flow.points.z, moment + weighted @ flow.points.e
-        return (
-            (np.linalg.solve(matrix, moment).astype(np.float64), matrix)
-            if np.linalg.eigvalsh(matrix)[0] > 1e-9
-            else None
-        )
+    def _corner(self, direction: Floats, delta: Floats) -> Floats:
+        """E Z(Zᵀ, e) under the member that moves δ the most along a direction, to first order."""
+        sums = self.base * np.eye(len(delta), len(delta) + 1)
+        for flow in self.flows:
+            z, e = flow.points
+            gains = flow.sign * flow.by_cell((z @ direction) * (e - z @ delta))
+            weighted = z.T * (flow.sign * heaviest(gains, flow.caps, flow.total)[flow.cell] * flow.share)
+            sums[:, :-1] += weighted @ z
+            sums[:, -1] += weighted @ e
+        return sums
 
     def attained(self, side: int) -> float:
-        """The greatest side × δ[-1] that the Frank-Wolfe method finds, starting from no drift."""
+        """The greatest side × δ[-1] that the Frank-Wolfe method finds, starting from no drift.
+
+        The sums are linear in the masses, so a mixture of two members has that mixture of their sums.
+        """
         size = self.flows[0].points.z.shape[1]
-        masses: list[Floats] | None = None
-        best, delta, matrix = 0.0, np.zeros(size), np.eye(size)
-        for _ in range(_ROUNDS):
-            direction, corner = side * np.linalg.inv(matrix)[-1], []
-            for flow in self.flows:
-                gains = flow.sign * flow.by_cell((flow.points.z @ direction) * (flow.points.e - flow.points.z @ delta))
-                corner.append(heaviest(gains, flow.caps, flow.total))
-            trials = (
-                [corner]
-                if masses is None
-                else [[old + step * (new - old) for old, new in zip(masses, corner, strict=True)] for step in _STEPS]
-            )
-            solved = [(trial, found) for trial in trials if (found := self.change(trial))]
-            if not solved or (value := max(side * found[0][-1] for _, found in solved)) <= best * (1 + 1e-9):
+        best, delta, sums = 0.0, np.zeros(size), np.eye(size, size + 1)
+        for done in range(_ROUNDS):
+            corner = self._corner(side * np.linalg.inv(sums[:, :-1])[-1], delta)
+            trials = sums + _STEPS[: None if done else 1, None, None] * (corner - sums)
+            trials = trials[np.linalg.eigvalsh(trials[..., :-1])[:, 0] > 1e-9]
+            deltas = np.linalg.solve(trials[..., :-1], trials[..., -1:])[..., 0]
+            if (values := side * deltas[:, -1]).max(initial=0) <= best * (1 + 1e-9):
                 break
-            masses, (delta, matrix) = max(solved, key=lambda entry: side * entry[1][0][-1])
-            best = float(value)
+            best, delta, sums = float(values.max()), deltas[values.argmax()], trials[values.argmax()]
         return best
 
 

@@ -36,7 +36,11 @@ class Held:
         """There are no bytes, so this is of the values of the columns that could be declared."""
         digest = hashlib.sha256()
         for column in (column for column in self.frame.get_columns() if _is_plain(column)):
-            digest.update(_as_text(column, ".").to_frame().write_csv().encode())
+            if column.dtype in (pl.Float64, pl.Boolean):
+                digest.update(f"{column.name!r} {len(column)}\n".encode())
+                digest.update(np.ascontiguousarray(column.cast(pl.Float64).to_numpy(), "<f8").data)
+            else:
+                digest.update(_as_text(column, ".").to_frame().write_csv().encode())
         return digest.hexdigest()
 
 
