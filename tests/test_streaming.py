@@ -425,3 +425,15 @@ def test_a_large_offset_costs_no_accuracy_between_pieces(tmp_path):
     spec = study(tmp_path, "controls score", cohort=["weights 1 + x"])
     split(frame, tmp_path / "docs")
     assert_same(spec.run(), spec.run({"d": frame}))
+
+
+def test_only_the_last_row_of_a_file_is_taken_for_its_totals(tmp_path):
+    frame, spec = documents(), study(tmp_path)
+    split(frame, tmp_path / "docs", ".csv", cuts=(0,))
+    call, (file,) = spec.plan.tables[0], partitioned.partitions(tmp_path / "docs")
+    before_a_cut = len(pieces.sheet_of(call, pieces.cut((call, False), file)[0], False).lines) - 1
+    frame = frame.with_columns(author=pl.col("author").str.replace("\n", " "))
+    split(changed(frame, "id", before_a_cut, "  total"), tmp_path / "docs", ".csv", cuts=(0,))
+    assert spec.run().results.inputs[0].rows == ROWS
+    split(changed(frame, "id", ROWS - 1, "total"), tmp_path / "docs", ".csv", cuts=(0,))
+    assert "looks like a summary" in refused(tmp_path)

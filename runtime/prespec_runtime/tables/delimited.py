@@ -113,9 +113,11 @@ def delimited_sheet(
     separators: Iterable[str] = SEPARATORS,
     *,
     lines_before: int = 0,
+    goes_on: bool = False,
     row_of: Callable[[Indices], Indices] | None = None,
 ) -> DelimitedSheet:
-    """If the source is a piece of a file, `lines_before` were left out between the header and its first line.
+    """If the source is a piece of a file, `lines_before` were left out between the header and its first line, and the
+    file perhaps `goes_on` after its last.
 
     If it was written out from a grid, `row_of` gives the rows that lines stand for.
     """
@@ -131,7 +133,8 @@ def delimited_sheet(
     mark = "." if header.separator == "," else None
     lines, unit = (row_of(body.lines), "row") if row_of else (body.lines, "line")
     sheet = DelimitedSheet(source, header.cells, lines, unit, reading, mark, header.separator, body.blocks, body.top)
-    _refuse_totals(sheet, body.last)
+    if not goes_on:
+        _refuse_totals(sheet, body.last)
     return sheet
 
 

@@ -127,8 +127,9 @@ def sheet_of(call: ReadTable, piece: Piece, early: bool) -> Sheet:
     file, wanted = piece.file, _in_the_file(call, early, piece.file)
     source = DataFile(file.path, call.encoding, name=file.name, stamp=piece.stamp)
     sheet: Sheet
-    if piece.header_bytes:
-        sheet = delimited_sheet(_Lines(piece, call.encoding), wanted, "UTF-8 text", lines_before=piece.lines_before)
+    if piece.header_bytes and piece.span:
+        lines, goes_on = _Lines(piece, call.encoding), piece.span[1] < piece.stamp[0]
+        sheet = delimited_sheet(lines, wanted, "UTF-8 text", lines_before=piece.lines_before, goes_on=goes_on)
     else:
         sheet = read_sheet(
             source, wanted, sheet=call.sheet, decimal=call.decimal, declared=call.columns, rows=piece.span
