@@ -437,3 +437,12 @@ def test_only_the_last_row_of_a_file_is_taken_for_its_totals(tmp_path):
     assert spec.run().results.inputs[0].rows == ROWS
     split(changed(frame, "id", ROWS - 1, "total"), tmp_path / "docs", ".csv", cuts=(0,))
     assert "looks like a summary" in refused(tmp_path)
+
+
+def test_rows_without_a_key_keep_their_names_in_a_copy_of_the_folder(tmp_path):
+    source = study(tmp_path, "controls gappy", "monitor day", cohort=["missing drop"]).source
+    spec = prespec.parse(source.replace("key id", ""), tmp_path)
+    split(documents(), tmp_path / "docs")
+    (outcome := spec.run()).save(tmp_path / "out")
+    assert outcome.results.analyses["a"].dropped_rows.keys[0].startswith("part-0.parquet, row ")
+    assert spec.verify(tmp_path / "out", {"d": (tmp_path / "docs").rename(tmp_path / "copy")})

@@ -31,6 +31,11 @@ def title(path: Path) -> str:
     return f"{root.resolve().name}/{pattern}"
 
 
+def below_the_folder(name: str) -> str:
+    """Of a partition's name. Results name rows by this, so that a copy of the folder gives the same ones."""
+    return name.partition("/")[2]
+
+
 def partitions(path: Path) -> list[Partition]:
     """In the order of their names. Hidden files, and those that start with `_` as Spark's markers do, are left out."""
     root, pattern = _split(path)

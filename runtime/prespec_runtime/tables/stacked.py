@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from prespec_runtime.arrays import Indices
+from prespec_runtime.tables.partitions import below_the_folder
 from prespec_runtime.tables.sheet import Origin, Sheet, folded
 
 
@@ -40,10 +41,11 @@ class Stacked(Sheet):
 
     def record_names(self, records: Indices) -> list[str]:
         found = zip(map(self._sheet, records), self.lines[records], strict=True)
-        return [f"{sheet.file}, {sheet.unit} {line}" for sheet, line in found]
+        return [f"{below_the_folder(sheet.file)}, {sheet.unit} {line}" for sheet, line in found]
 
     def place(self, record: int, column: str) -> str:
-        return f"{self.record_names(np.array([record]))[0]}, column `{column}`"
+        sheet = self._sheet(record)
+        return f"{sheet.file}, {sheet.unit} {self.lines[record]}, column `{column}`"
 
     def _sheet(self, record: int) -> Sheet:
         return self.sheets[int(np.searchsorted(self.ends, record, side="right"))]

@@ -21,6 +21,7 @@ from prespec_runtime.results import InputFile
 from prespec_runtime.tables import cells
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ordering import key_order, strictly_ascending
+from prespec_runtime.tables.partitions import below_the_folder
 from prespec_runtime.tables.sheet import NUMERIC, Sheet
 from prespec_runtime.tables.texts import distinct_if_few, joined
 from prespec_runtime.tables.typed import Held
@@ -81,7 +82,8 @@ class Table:
     def row_names(self, rows: Indices) -> list[str]:
         """Each row's key or, without one, its line."""
         if not self.call.key:
-            return [f"{self.sheet.file}, " * self.is_piece + name for name in self.sheet.record_names(rows)]
+            file = f"{below_the_folder(self.sheet.file)}, " * self.is_piece
+            return [file + name for name in self.sheet.record_names(rows)]
         parts = [spelt(self.values[name].gather(rows), self.sources[name].spec.type) for name in self.call.key]
         return [", ".join(key) for key in zip(*parts, strict=True)]
 
