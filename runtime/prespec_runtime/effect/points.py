@@ -121,7 +121,7 @@ class Points:
             categories=tuple(factors[term] for term in self.layout.categories),
             absorbed=tuple(factors[Column(name)] for name in call.absorb),
             drift=call.drift,
-            environment=self.factor(Column(call.environment)) if call.environment else None,
+            environment=factors[Column(call.environment)] if call.environment else None,
             fold=fold,
             scatter=scatter,
         )

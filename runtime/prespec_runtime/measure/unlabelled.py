@@ -17,6 +17,7 @@ from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.corpus import Audit
 from prespec_runtime.measure.equation import whitener
 from prespec_runtime.measure.questions import Chunk, Question
+from prespec_runtime.tables.ordering import matching_rows
 
 _MOST_CELLS = 3000
 
@@ -72,8 +73,7 @@ class _Errors(Question):
 def _distinct(frame: pl.DataFrame) -> tuple[Floats, Indices]:
     """The distinct rows in order, and each row's place among them."""
     cells = frame.unique().sort(frame.columns)
-    found = frame.join(cells.with_row_index("cell"), on=frame.columns, how="left", maintain_order="left")
-    return cells.to_numpy(), found["cell"].to_numpy().astype(np.intp)
+    return cells.to_numpy(), matching_rows(frame.get_columns(), cells.get_columns())
 
 
 def greatest_slope(audit: Audit, variance: float, label_range: float | None) -> Asking[Extreme]:

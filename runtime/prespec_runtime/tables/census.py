@@ -16,6 +16,7 @@ from prespec_runtime.arrays import Array
 from prespec_runtime.tables import cells, pieces
 from prespec_runtime.tables.repeats import Repeats, key_hashes
 from prespec_runtime.tables.table import Table, canonical
+from prespec_runtime.tables.texts import joined
 
 MAX_LEVELS = 20_000_000
 
@@ -65,7 +66,7 @@ def _digests(values: pl.Series, is_flag: bool) -> bytes:
     starts = range(0, len(values), pieces.CHUNK)
     if values.dtype == pl.String:
         lengths = values.str.len_bytes().cast(pl.Int64).fill_null(-1).to_numpy().astype("<i4")
-        texts = (values.slice(at, pieces.CHUNK).str.join("").cast(pl.Binary).item() for at in starts)
+        texts = (joined(values.slice(at, pieces.CHUNK)) for at in starts)
         chunks = (lengths[at : at + pieces.CHUNK].tobytes() + text for at, text in zip(starts, texts, strict=True))
         return b"".join(hashlib.sha256(chunk).digest() for chunk in chunks)
     words = values.cast(pl.Int8).fill_null(-1).to_numpy() if is_flag else np.frombuffer(canonical(values), "<u8")
