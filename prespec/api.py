@@ -18,7 +18,7 @@ from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Plan
-from prespec_runtime.results import Provenance
+from prespec_runtime.results.study import Provenance
 
 if TYPE_CHECKING:
     import polars as pl

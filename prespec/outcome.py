@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from prespec import output
 from prespec_compiler.diagnostics import counted
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 if TYPE_CHECKING:
     import polars as pl

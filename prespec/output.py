@@ -13,7 +13,7 @@ import msgspec
 from prespec.extras import require
 from prespec.files import write_together
 from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 if TYPE_CHECKING:
     from prespec_reports.document import Document, Table

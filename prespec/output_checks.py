@@ -10,7 +10,7 @@ from prespec.reporting import document
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing
 from prespec_reports.document import Document
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 _HOLD = "the results and the certificate hold, but"
 _VERSION, _DIGEST = re.compile(r"[0-9][0-9a-z.+]{0,39}"), re.compile("[0-9a-f]{64}")

@@ -3,7 +3,7 @@
 from prespec_grammar.highlight import pieces
 from prespec_reports.document import Document
 from prespec_reports.view import view
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 
 def document(results: Results) -> Document:

@@ -7,7 +7,7 @@ import msgspec
 from prespec.lock.chain import Lock
 from prespec_compiler.plan import Plan
 from prespec_runtime.checker.certificate import Certificate
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 FORMATS = {"plan": Plan, "lock": Lock, "results": Results, "certificate": Certificate}
 

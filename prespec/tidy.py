@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict
 
-from prespec_runtime.results import AnyFinding, CompareFinding, Results
+from prespec_runtime.results.compare import CompareFinding
+from prespec_runtime.results.study import AnyFinding, Results
 
 _Row = dict[str, Any]
 _TYPES: dict[str, type[pl.DataType]] = {

@@ -27,7 +27,7 @@ from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.results import InputFile, Provenance, Results
+from prespec_runtime.results.study import InputFile, Provenance, Results
 from prespec_runtime.tables.shelf import AnyTable, used_tables
 
 _ABOUT_THE_FILE = ("file", "sha256", "reading")

@@ -10,7 +10,7 @@ import pytest
 
 import prespec
 from prespec.schemas import FORMATS, schema
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 STORED = sorted(Path(__file__).parent.glob("formats/*"))
 FILES = {"plan": "plan.json", "lock": "study.lock", "results": "results.json", "certificate": "certificate.json"}

@@ -12,7 +12,7 @@ import prespec
 from prespec.cli import main
 from prespec.reporting import document
 from prespec_reports.html import render_html
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 from studies import block, csv_text, write_study
 
 

@@ -12,7 +12,7 @@ from prespec_compiler.diagnostics import (
     counted,
     printable,
 )
-from prespec_runtime.results import to_json
+from prespec_runtime.results.study import to_json
 
 
 @click.command()

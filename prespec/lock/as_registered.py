@@ -17,7 +17,7 @@ from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Plan, ReadTable
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.results import ClaimResult, Provenance
+from prespec_runtime.results.study import ClaimResult, Provenance
 from prespec_runtime.tables.partitions import is_partitioned
 from prespec_runtime.tables.shelf import open_table, used_tables
 from prespec_runtime.tables.typed import Held

@@ -10,7 +10,7 @@ from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
 from prespec.lock.standing import standing
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, counted
-from prespec_runtime.results import Registration, Results
+from prespec_runtime.results.study import Registration, Results
 
 
 def require_same_lock(registry: Registry, stored: Registration) -> None:

@@ -6,7 +6,7 @@ from prespec.lock.plan_changes import heading, plan_changes
 from prespec.lock.registry import Registry
 from prespec_compiler.plan import Plan
 from prespec_runtime import amendments as said
-from prespec_runtime.results import Provenance, Registration, Version
+from prespec_runtime.results.study import Provenance, Registration, Version
 from prespec_runtime.tables.shelf import used_tables
 
 

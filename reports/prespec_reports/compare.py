@@ -8,7 +8,8 @@ from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, table
 from prespec_reports.figures import forest
 from prespec_runtime.claims import Reach, narrowing
-from prespec_runtime.results import ClaimResult, CompareFinding
+from prespec_runtime.results.compare import CompareFinding
+from prespec_runtime.results.study import ClaimResult
 
 MOST_PAIRS_DRAWN = 28
 _MOST_SUBGROUP_ROWS = 400

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING
 from prespec_reports import numbers, wording
 from prespec_reports.document import Table, table
 from prespec_reports.figures import Bar, Forest, forest
-from prespec_runtime.results import Bounded, CompareFinding, Pair
+from prespec_runtime.results.compare import Bounded, CompareFinding, Pair
 
 Entry = tuple[str, str, Pair]
 _PALE = " The pale band is what the box allows without the restrictions."

@@ -3,7 +3,8 @@
 from prespec_reports import estimates, numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, Table, table
 from prespec_reports.figures import Bar, Curve, Forest, Plot, forest, plot
-from prespec_runtime.results import ClaimResult, EffectFinding
+from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.study import ClaimResult
 
 _MOST_REPEATS = 20
 _LEARNERS = {

@@ -8,7 +8,9 @@ from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Section, table
 from prespec_reports.figures import Bar, forest
 from prespec_runtime.claims import Reach, narrowing
-from prespec_runtime.results import ClaimResult, EffectFinding, MeasureFinding
+from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.measure import MeasureFinding
+from prespec_runtime.results.study import ClaimResult
 
 Estimated = EffectFinding | MeasureFinding
 ON_THE_LINE = "The estimate is on the claim's own limit, so more data of the same kind are unlikely to decide it."

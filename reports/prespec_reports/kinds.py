@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from prespec_reports.document import Block
-from prespec_runtime.results import ClaimResult, Finding
+from prespec_runtime.results.finding import Finding
+from prespec_runtime.results.study import ClaimResult
 
 
 class Kind(Protocol):

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from prespec_compiler.plan import Declared
 from prespec_compiler.statements import FORMS
 from prespec_compiler.terms import show_name
-from prespec_runtime.results import CompareFinding, EffectFinding, Pair, Results
+from prespec_runtime.results.compare import CompareFinding, Pair
+from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.study import Results
 
 
 class Labels:

@@ -8,16 +8,8 @@ from prespec_compiler.diagnostics import counted
 from prespec_reports import estimates, numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, table
 from prespec_reports.figures import Bar, Curve, Forest, forest, plot
-from prespec_runtime.results import (
-    Ageing,
-    Agreement,
-    AuditPlan,
-    ClaimResult,
-    DriftBound,
-    MeasureFinding,
-    Monitor,
-    Schedule,
-)
+from prespec_runtime.results.measure import Ageing, Agreement, AuditPlan, DriftBound, MeasureFinding, Monitor, Schedule
+from prespec_runtime.results.study import ClaimResult
 
 _RATERS = {
     "adjudicate_majority": "Each human label is the raters' most common rating.",

@@ -4,7 +4,8 @@ import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
 from prespec_runtime.claims import decide
-from prespec_runtime.results import Bounded, ClaimResult
+from prespec_runtime.results.compare import Bounded
+from prespec_runtime.results.study import ClaimResult
 
 _DIGITS = 3
 _MOST_DIGITS = 20

@@ -10,7 +10,8 @@ from prespec_reports import numbers, registration, wording
 from prespec_reports.document import Card, Fact, Facts
 from prespec_reports.kinds import kind_of
 from prespec_reports.labels import Labels
-from prespec_runtime.results import AnyFinding, ClaimResult, CompareFinding, Results, Verdict
+from prespec_runtime.results.compare import CompareFinding
+from prespec_runtime.results.study import AnyFinding, ClaimResult, Results, Verdict
 
 _SENTENCES: dict[Verdict, str] = {
     "supported": "The evidence shows that {}.",

@@ -4,7 +4,7 @@ from prespec_compiler.diagnostics import counted
 from prespec_reports import wording
 from prespec_reports.document import Block, Bullets, Paragraph, Section, table
 from prespec_runtime.amendments import LOCK_DISCARDED
-from prespec_runtime.results import Registration, Results
+from prespec_runtime.results.study import Registration, Results
 
 _UNREGISTERED = (
     "This study is not registered. Nothing here shows that the plan, or the columns it calls frozen, "

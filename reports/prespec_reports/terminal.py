@@ -7,7 +7,7 @@ from prespec_reports import wording
 from prespec_reports.labels import Labels
 from prespec_reports.opening import cards, cautions, summary_line
 from prespec_reports.registration import standing
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 _WIDTH = 100
 

@@ -22,7 +22,8 @@ from prespec_reports.document import (
 from prespec_reports.glossary import glossary
 from prespec_reports.kinds import kind_of
 from prespec_reports.labels import Labels
-from prespec_runtime.results import CohortSummary, Finding, Results
+from prespec_runtime.results.finding import Finding
+from prespec_runtime.results.study import CohortSummary, Results
 
 _MOST_KEYS = 200
 

@@ -6,7 +6,8 @@ from decimal import ROUND_FLOOR
 from prespec_compiler.diagnostics import counted, listing
 from prespec_compiler.statements import FORMS
 from prespec_reports import numbers
-from prespec_runtime.results import CompareFinding, Finding
+from prespec_runtime.results.compare import CompareFinding
+from prespec_runtime.results.finding import Finding
 
 GRADES = {
     "exact": "the bounds follow from the assumptions by arithmetic alone, and no probability is involved",

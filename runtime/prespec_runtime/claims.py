@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from prespec_compiler.plan import Claim
-from prespec_runtime.results import Verdict
+from prespec_runtime.results.study import Verdict
 
 _HALVINGS = 20
 

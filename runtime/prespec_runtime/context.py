@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prespec_compiler.plan import ReadTable
-from prespec_runtime.results import InputFile
+from prespec_runtime.results.study import InputFile
 from prespec_runtime.workers import Progress, Threads, Workers, no_progress
 
 if TYPE_CHECKING:

@@ -1,15 +1,17 @@
 """Make the plan's calls, in order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from importlib import import_module
 from typing import Any, Protocol, cast
 
+from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Analysis, Declared, Plan
 from prespec_compiler.statements import FORMS
 from prespec_runtime.context import Context
 from prespec_runtime.job import Answer
-from prespec_runtime.results import AnyFinding, Assumption, ClaimResult, Provenance, Registration, Results
+from prespec_runtime.results.finding import Assumption
+from prespec_runtime.results.study import AnyFinding, ClaimResult, Provenance, Registration, Results
 from prespec_runtime.stream import Stream
 from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.frame import Frame
@@ -22,8 +24,8 @@ class Kind(Protocol):
 
     def needs(self, call: Any, frame: Frame) -> list[Need]: ...
 
-    def analyse(self, call: Any, stream: Stream) -> list[Answer]:
-        """An answer for each of the stream's parts."""
+    def analyse(self, call: Any, stream: Stream) -> Sequence[Answer | PrespecError]:
+        """For each of the stream's parts, its answer or the error that kept it from one."""
 
 
 def kind_of(call: Analysis) -> Kind:
@@ -47,7 +49,11 @@ def execute(
 def analyse(call: Analysis, plan: Plan, cohort: Cohort, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
     kind = kind_of(call)
     stream = Stream(call, plan, cohort, context, kind.needs, exact=not call.uses_error_rate)
-    answers = kind.analyse(call, stream)
+    answers = []
+    for answer in kind.analyse(call, stream):
+        if isinstance(answer, PrespecError):
+            raise answer
+        answers.append(answer)
     for part, (finding, judge) in zip(stream.parts, answers, strict=True):
         share = stream.tally.shares[part.level]
         finding.cohort, finding.rows, finding.dropped = call.cohort, share.rows, share.dropped

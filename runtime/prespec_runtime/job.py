@@ -11,7 +11,7 @@ from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Analysis, Claim
 from prespec_runtime.arrays import Indices
 from prespec_runtime.context import Context
-from prespec_runtime.results import AnyFinding, ClaimResult
+from prespec_runtime.results.study import AnyFinding, ClaimResult
 from prespec_runtime.tables.selection import Selection
 
 

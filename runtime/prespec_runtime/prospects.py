@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from prespec_compiler.plan import Study
-from prespec_runtime.results import AuditPlan
+from prespec_runtime.results.measure import AuditPlan
 
 Status = Literal["met", "missed", "cannot be met", "unknown"]
 

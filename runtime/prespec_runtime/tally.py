@@ -10,7 +10,7 @@ from prespec_compiler.diagnostics import Code, did_you_mean, listing, refusal
 from prespec_compiler.plan import Analysis
 from prespec_compiler.terms import Column
 from prespec_runtime.arrays import Indices
-from prespec_runtime.results import Dropped
+from prespec_runtime.results.finding import Dropped
 from prespec_runtime.tables.frame import MOST_NAMES
 from prespec_runtime.tables.selection import Selection, mass_of
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import Lasso, Ridge
 from panels import SLOPE, draw, interval
 from prespec_runtime.effect import diagnostics, inference, linear
 from prespec_runtime.effect.ensembles import Ensemble, Fold
-from prespec_runtime.results import Estimate
+from prespec_runtime.results.finding import Estimate
 
 A = np.array([1.2, 0.4, 2.5, 0.9, 3.1, 0.2, 1.6, 1.1])
 B = np.array([1, 0.5, 2, 1, 2.5, 0.5, 1, 1.5])

@@ -11,7 +11,7 @@ import awkward
 import prespec
 from prespec.reporting import document
 from prespec_reports.html import render_html
-from prespec_runtime.results import Results
+from prespec_runtime.results.study import Results
 
 ROOT = Path(__file__).parents[2]
 CHROMIUM = shutil.which("chromium")

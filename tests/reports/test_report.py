@@ -11,7 +11,8 @@ from prespec_reports import numbers
 from prespec_reports.document import Document, Facts, Section, table
 from prespec_reports.figures import axis
 from prespec_reports.html import render_html
-from prespec_runtime.results import Bounded, Results
+from prespec_runtime.results.compare import Bounded
+from prespec_runtime.results.study import Results
 
 FLOATS = st.floats(-1e100, 1e100)
 

@@ -15,7 +15,7 @@ from prespec_compiler.plan import Claim, Declared
 from prespec_reports import numbers
 from prespec_reports.document import Listing, Section, Table, walk
 from prespec_runtime.claims import decide
-from prespec_runtime.results import ClaimResult
+from prespec_runtime.results.study import ClaimResult
 from studies import block, csv_text, write_study
 
 RNG = np.random.default_rng(3)

@@ -7,7 +7,7 @@ import numpy as np
 from prespec_compiler.diagnostics import Code, PrespecError, refusal
 from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime.arrays import Floats
-from prespec_runtime.results import InputFile
+from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.table import Source, convert
 

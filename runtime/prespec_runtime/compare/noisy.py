@@ -9,7 +9,7 @@ from prespec_runtime.compare.evidence import Evidence
 from prespec_runtime.compare.risk import risks
 from prespec_runtime.compare.verdicts import Standings
 from prespec_runtime.job import Answer
-from prespec_runtime.results import CompareFinding, Model, Pair
+from prespec_runtime.results.compare import CompareFinding, Model, Pair
 
 _CROSSED = (
     "The estimated ends of the boxes cross by more than their noise can explain, so the declared noise is too small "

@@ -13,7 +13,8 @@ from prespec_runtime.compare.certified import Certified
 from prespec_runtime.compare.verdicts import Standings
 from prespec_runtime.exact import quotients, rounded_down, rounded_up
 from prespec_runtime.job import Answer
-from prespec_runtime.results import ClaimResult, CompareFinding, Model, Pair, Scenario
+from prespec_runtime.results.compare import CompareFinding, Model, Pair, Scenario
+from prespec_runtime.results.study import ClaimResult
 
 
 class _Ends(TypedDict):

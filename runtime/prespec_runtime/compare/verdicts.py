@@ -11,7 +11,7 @@ from prespec_compiler.plan import Claim
 from prespec_runtime.arrays import Array
 from prespec_runtime.claims import decide
 from prespec_runtime.exact import rounded_down, rounded_up
-from prespec_runtime.results import ClaimResult
+from prespec_runtime.results.study import ClaimResult
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from prespec_runtime.effect.sample import Sample
 from prespec_runtime.effect.streaming import summarise
 from prespec_runtime.effect.summary import Summary
 from prespec_runtime.job import Answer, in_part
-from prespec_runtime.results import ClaimResult, EffectFinding
+from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.study import ClaimResult
 from prespec_runtime.stream import Stream
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need
@@ -46,18 +47,23 @@ def needs(call: Effect, frame: Frame) -> list[Need]:
     ]
 
 
-def analyse(call: Effect, stream: Stream) -> list[Answer]:
+def analyse(call: Effect, stream: Stream) -> list[Answer | PrespecError]:
     with one_thread():
         summary = _summary(call, stream)
-    whole, answers = summary.whole, []
+    whole = summary.whole
+    answers: list[Answer | PrespecError] = []
     factors = (factor for factor in (*whole.categories, *whole.absorbed) if factor.name != call.block)
     narrow = len(whole.numbers) + sum(len(factor.levels) for factor in factors) < _THREADS_FROM
     with stream.context.progress(call.name, len(stream.parts) * (call.repeats + (call.drift != "none"))) as advance:
         for part in stream.parts:
-            with in_part(call, part), one_thread() if narrow else nullcontext():
-                sample = whole.weighted(summary.members(part.level), summary.points.block_weights)
-                finding = _finding(call, summary, sample, part.alpha, stream, advance)
-            answers.append(Answer(finding, _judge(call, finding)))
+            try:
+                with in_part(call, part), one_thread() if narrow else nullcontext():
+                    sample = whole.weighted(summary.members(part.level), summary.points.block_weights)
+                    finding = _finding(call, summary, sample, part.alpha, stream, advance)
+            except PrespecError as error:
+                answers.append(error)
+            else:
+                answers.append(Answer(finding, _judge(call, finding)))
     return answers
 
 

@@ -7,7 +7,7 @@ from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.distributions import f_tail
 from prespec_runtime.effect.fitting import CrossFit, Repeat
 from prespec_runtime.effect.sample import crossed
-from prespec_runtime.results import EffectFinding, Influence
+from prespec_runtime.results.effect import EffectFinding, Influence
 from prespec_runtime.tables.selection import Factor
 
 SHARP_CONSTANT, PAPER_CONSTANT = 0.4496, 1 / 16

@@ -10,7 +10,8 @@ import numpy as np
 
 from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import normal_above, student_above
-from prespec_runtime.results import Estimate, Interval, Inverted
+from prespec_runtime.results.effect import Inverted
+from prespec_runtime.results.finding import Estimate, Interval
 
 
 class Slope(NamedTuple):

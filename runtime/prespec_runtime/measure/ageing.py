@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from prespec_runtime.results import Ageing
+from prespec_runtime.results.measure import Ageing
 
 _DAYS = {"day": 1, "week": 7, "month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
 

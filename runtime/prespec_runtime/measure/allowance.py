@@ -11,7 +11,7 @@ from prespec_runtime.measure.bound_error import widening
 from prespec_runtime.measure.estimator import Measured
 from prespec_runtime.measure.law import Law, Variable
 from prespec_runtime.measure.shifts import Shifts
-from prespec_runtime.results import DriftBound
+from prespec_runtime.results.measure import DriftBound
 
 
 class Allowance(NamedTuple):

@@ -16,7 +16,8 @@ from prespec_runtime.measure.inputs import needs, replies
 from prespec_runtime.measure.measurement import Measurement
 from prespec_runtime.measure.survey import surveyed
 from prespec_runtime.measure.surveys import Surveys
-from prespec_runtime.results import ClaimResult, MeasureFinding
+from prespec_runtime.results.measure import MeasureFinding
+from prespec_runtime.results.study import ClaimResult
 from prespec_runtime.stream import Stream
 from prespec_runtime.threads import one_thread
 
@@ -24,7 +25,7 @@ __all__ = ["analyse", "needs"]
 
 
 @one_thread()
-def analyse(call: Measure, stream: Stream) -> list[Answer]:
+def analyse(call: Measure, stream: Stream) -> list[Answer | PrespecError]:
     """One pass finds the audited rows and the totals. The subgroups then share each pass that their questions need."""
     frame = stream.cohort.outline
     surveys = Surveys(call, frame, stream.map(surveyed, call), counted_chance=not call.probability)
@@ -34,18 +35,31 @@ def analyse(call: Measure, stream: Stream) -> list[Answer]:
         _require_size(call, surveys.labels, stream)
         layout, check = surveys.plausibility(stream.place)
         layouts, work = [layout], [check]
-    measurements = []
+    checks = len(work)
+
+    measurements: dict[str | None, Measurement] = {}
+    answers: dict[str | None, Answer | PrespecError] = {}
     for part in stream.parts:
-        with in_part(call, part):
-            measurements.append(one := Measurement(call, frame, surveys, part, stream.seed))
-            layouts.append(one.subject.layout)
-            work.append(one.finding())
+        try:
+            with in_part(call, part):
+                measurement = Measurement(call, frame, surveys, part, stream.seed)
+        except PrespecError as error:
+            answers[part.level] = error
+        else:
+            measurements[part.level] = measurement
+            layouts.append(measurement.subject.layout)
+            work.append(measurement.finding())
+
     asking = together([attempted(one, PrespecError) for one in work], layouts)
-    for fault in answered(asking, partial(surveys.answer, partial(stream.map, replies))):
+    faults = answered(asking, partial(surveys.answer, partial(stream.map, replies)))
+    for fault in faults[:checks]:
         if isinstance(fault, PrespecError):
             raise fault
-    findings = [replace(one.found, estimand=_estimand(call, stream.labels)) for one in measurements]
-    return [Answer(found, partial(_judge, call, found)) for found in findings]
+
+    for (level, measurement), fault in zip(measurements.items(), faults[checks:], strict=True):
+        found = replace(measurement.found, estimand=_estimand(call, stream.labels))
+        answers[level] = fault if isinstance(fault, PrespecError) else Answer(found, partial(_judge, call, found))
+    return [answers[part.level] for part in stream.parts]
 
 
 def _require_size(call: Measure, labels: int, stream: Stream) -> None:

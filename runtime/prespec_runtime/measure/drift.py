@@ -8,7 +8,7 @@ import numpy as np
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.measure.law import Boxes, Law, Points, Variable
 from prespec_runtime.measure.shifts import Flow, Shifts, top
-from prespec_runtime.results import DriftBound
+from prespec_runtime.results.measure import DriftBound
 
 _MOST_CELLS = 64
 _NEARLY_SHARP = 1.01

@@ -14,7 +14,7 @@ from prespec_runtime.measure.asking import Asking, attempted, together
 from prespec_runtime.measure.corpus import Corpus
 from prespec_runtime.measure.equation import Equation, Shares, Solution, Unsolvable, Variance
 from prespec_runtime.measure.questions import Flips, on_arrays
-from prespec_runtime.results import Estimate
+from prespec_runtime.results.finding import Estimate
 
 _RARE, _FADES_FROM, _FEW_VALUES = 12, 100, 8
 

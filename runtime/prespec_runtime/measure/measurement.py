@@ -24,7 +24,8 @@ from prespec_runtime.measure.equation import MACHINE_ONLY, Equation, Shares, Uns
 from prespec_runtime.measure.questions import OutcomeRanges
 from prespec_runtime.measure.surveys import Surveys
 from prespec_runtime.measure.unlabelled import greatest_slope
-from prespec_runtime.results import Agreement, DriftBound, Interval, Leakage, MeasureFinding, Monitor
+from prespec_runtime.results.finding import Interval
+from prespec_runtime.results.measure import Agreement, DriftBound, Leakage, MeasureFinding, Monitor
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.table import EPOCH
 

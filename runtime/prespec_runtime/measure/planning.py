@@ -32,7 +32,7 @@ from prespec_runtime.measure.survey import survey
 from prespec_runtime.measure.surveys import Surveys
 from prespec_runtime.planning import Outlook, Unplannable, mean_and_error
 from prespec_runtime.prospects import Prospect, Size
-from prespec_runtime.results import AuditPlan
+from prespec_runtime.results.measure import AuditPlan
 from prespec_runtime.stream import error_rates
 from prespec_runtime.tables.selection import Need
 
@@ -111,14 +111,14 @@ def _require_two_valued(call: Measure, outlook: Outlook) -> None:
 def _without_labels(stand_in: Measure, outlook: Outlook) -> dict[str | None, Prospect]:
     stream = outlook.stream(needs(stand_in, outlook.frame))
     reason = "Under `drift unrestricted`, labels from before the drift do not narrow the interval."
-    return {
-        part.level: Prospect(
-            rows=stream.tally.shares[part.level].rows,
-            reason=reason,
-            **outlook.status(answer.finding.half_width, answer.finding.half_width),
-        )
-        for part, answer in zip(stream.parts, analyse(stand_in, stream), strict=True)
-    }
+    prospects = {}
+    for part, answer in zip(stream.parts, analyse(stand_in, stream), strict=True):
+        if isinstance(answer, PrespecError):
+            raise answer
+        width = answer.finding.half_width
+        rows = stream.tally.shares[part.level].rows
+        prospects[part.level] = Prospect(rows=rows, reason=reason, **outlook.status(width, width))
+    return prospects
 
 
 def _chances(call: Measure, job: Job) -> Floats | None:

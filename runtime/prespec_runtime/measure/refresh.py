@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from prespec_runtime.results import AuditPlan, Schedule
+from prespec_runtime.results.measure import AuditPlan, Schedule
 
 FEWEST_LABELS = 30
 """The interval was tested from this many labels up."""

@@ -20,7 +20,7 @@ from prespec_runtime.job import Job, Part
 from prespec_runtime.planning import equicorrelated
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Draw, Truth
-from prespec_runtime.results import CompareFinding
+from prespec_runtime.results.compare import CompareFinding
 
 _ROUNDING = 1e-12
 _BOX_DIGITS = 7

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from prespec_compiler.diagnostics import Diagnostic
 from prespec_compiler.plan import Study
-from prespec_runtime.results import to_json
+from prespec_runtime.results.study import to_json
 
 
 class Share(Struct, frozen=True):

@@ -15,7 +15,7 @@ from prespec_runtime.executor import analyse
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Truth, World
-from prespec_runtime.results import ClaimResult, Verdict
+from prespec_runtime.results.study import ClaimResult, Verdict
 from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.workers import Workers
 

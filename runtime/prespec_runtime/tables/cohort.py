@@ -14,7 +14,7 @@ from prespec_compiler.plan import BuildCohort, ColumnSpec, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
 from prespec_runtime.arrays import Indices, Mask
 from prespec_runtime.context import Context
-from prespec_runtime.results import CohortSummary, Unmatched
+from prespec_runtime.results.study import CohortSummary, Unmatched
 from prespec_runtime.tables.frame import MOST_NAMES, Frame
 from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.shelf import AnyTable, in_memory, open_table

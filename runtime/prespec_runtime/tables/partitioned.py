@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prespec_compiler.diagnostics import Code, counted, refusal
 from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime.arrays import Array
-from prespec_runtime.results import InputFile
+from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.census import Census, Count, count
 from prespec_runtime.tables.partitions import partitions, title
 from prespec_runtime.tables.pieces import Piece, cut, sheet_of

@@ -17,7 +17,7 @@ from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.integers import Ints
-from prespec_runtime.results import InputFile
+from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables import cells
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ordering import key_order, strictly_ascending

@@ -1,0 +1,1 @@
+"""What a run finds, as results.json holds it. docs/results.md describes the keys."""
