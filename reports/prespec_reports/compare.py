@@ -7,7 +7,7 @@ from prespec_reports import compare_exhibits as exhibits
 from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, table
 from prespec_reports.figures import forest
-from prespec_runtime.claims import Reach, narrowing
+from prespec_runtime.claims import decide
 from prespec_runtime.results.compare import CompareFinding
 from prespec_runtime.results.study import ClaimResult
 
@@ -82,45 +82,38 @@ def claim_words(result: ClaimResult, finding: CompareFinding) -> tuple[str, str]
         evidence.append(f"The verdict survives any bias of less than {bias} in each unit.")
     if finding.restrictions and result.rests_on is not None:
         evidence.append(f"The verdict rests on {exhibits.support(result.rests_on)}.")
+    if finding.restrictions and result.verdict == "undecided":
+        evidence.append(_slack(result, finding))
     return says, wording.sentences(*evidence)
 
 
-def outlook(result: ClaimResult, finding: CompareFinding) -> str:
+def _slack(result: ClaimResult, finding: CompareFinding) -> str:
+    """Whether it is the assumptions, or the slack in the proofs, that leaves a claim open under restrictions."""
     first, *named = result.claim.subjects
-    reaches = [_reach(finding, first, rival) for rival in named or finding.models if rival != first]
-    if not all(math.isfinite(end) for reach in reaches for end in reach):
-        return "The interval is unbounded. The declared noise has to be mended first."
-    share, verdict = narrowing(result.claim, reaches)
-    if finding.restrictions and verdict == "undecided" and len(reaches) > 1:
-        return "Against each rival by itself, the assumptions leave it open. Narrower ranges might decide it."
-    if finding.restrictions:
-        if verdict != "undecided":
-            return "These bounds may not be the narrowest that the assumptions allow, and those might decide it."
-        return "The assumptions leave it open. Only narrower ranges or a further restriction could decide it."
-    if verdict == "undecided" or not share:
-        if finding.error_rate is None:
-            return "Even the middles of the ranges leave it open, so narrower ranges are unlikely to decide it."
-        return "If the estimates stayed where they are, then without any noise it would still be open."
-    if finding.error_rate is None:
-        width, bias = wording.share(share), ", with its bias," * bool(finding.largest_bias)
-        return f"If each effect's range{bias} shrank about its middle to {width} of its width, the claim would be {verdict}."
-    if finding.selected is None and not finding.without_benchmark:
-        # On a noisy box the two ends of a difference have a radius each, and the results hold only the greater.
-        return "More precise estimates of the ranges' ends might decide it, unless the ranges themselves are too wide."
-    return (
-        f"If the benchmarks stayed where they are, with their errors cut to {wording.share(share)} of the present size, "
-        f"the claim would be {verdict}."
-    )
+    rivals = [rival for rival in named or finding.models if rival != first]
+    attained = [_attained(finding, first, rival) for rival in rivals]
+
+    # A claim about several rivals is read from their greatest ends.
+    lower = max(low for low, _ in attained)
+    upper = max(high for _, high in attained)
+    verdict, _ = decide(result.claim, lower, upper)
+
+    if verdict != "undecided":
+        return "These bounds may not be the narrowest that the assumptions allow, and those might decide it."
+    if len(rivals) > 1:
+        return "Against each rival by itself, the assumptions leave it open."
+    return "The assumptions leave it open. Only narrower ranges or a further restriction could decide it."
 
 
-def _reach(finding: CompareFinding, first: str, second: str) -> Reach:
-    """The core is what the noise or, over an exact box, the box's width or the slack of the proofs leaves."""
-    if (pair := finding.pairs.get(first, {}).get(second)) is None:
-        return Reach(*(-end for end in reversed(_reach(finding, second, first))))
-    if finding.restrictions and pair.attained_lower is not None and pair.attained_upper is not None:
-        return Reach(pair.lower, pair.attained_lower, pair.attained_upper, pair.upper)
-    radius = min((pair.upper - pair.lower) / 2, math.inf if pair.radius is None else pair.radius)
-    return Reach(pair.lower, pair.lower + radius, pair.upper - radius, pair.upper)
+def _attained(finding: CompareFinding, first: str, second: str) -> tuple[float, float]:
+    """The least and the greatest difference in risk that effects which meet the restrictions were found to give."""
+    pair = finding.pairs.get(first, {}).get(second)
+    if pair is None:
+        low, high = _attained(finding, second, first)
+        return -high, -low
+
+    assert pair.attained_lower is not None and pair.attained_upper is not None
+    return pair.attained_lower, pair.attained_upper
 
 
 def blocks(finding: CompareFinding, claims: list[ClaimResult]) -> list[Block]:

@@ -64,13 +64,12 @@ Block = Paragraph | Bullets | Facts | Listing | Table | Forest | Plot | Section
 
 
 class Card(NamedTuple):
-    """A claim's verdict or, with no verdict, an analysis's headline. `outlook` says what would decide an open claim."""
+    """A claim's verdict or, with no verdict, an analysis's headline."""
 
     name: str
     verdict: str | None
     sentence: str
     detail: str
-    outlook: str = ""
 
 
 class Document(NamedTuple):

@@ -32,10 +32,6 @@ def claim_words(result: ClaimResult, finding: EffectFinding) -> tuple[str, str]:
     return says, evidence
 
 
-def outlook(result: ClaimResult, finding: EffectFinding) -> str:
-    return estimates.more_data(result, (finding.estimate,) * 2, "independent blocks") or estimates.ON_THE_LINE
-
-
 def blocks(finding: EffectFinding, claims: list[ClaimResult]) -> list[Block]:
     axis = wording.axis(f"Change in {finding.outcome} for each unit of {finding.treatment}", finding)
     figures: list[Block] = [_conditions(finding), _residuals(finding), _influence(finding)]

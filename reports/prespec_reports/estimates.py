@@ -1,21 +1,16 @@
 """What the report says about any analysis that estimates one number."""
 
 from collections.abc import Mapping
-from decimal import ROUND_CEILING
 from typing import Protocol
 
 from prespec_reports import numbers, wording
 from prespec_reports.document import Block, Section, table
 from prespec_reports.figures import Bar, forest
-from prespec_runtime.claims import Reach, narrowing
 from prespec_runtime.results.effect import EffectFinding
 from prespec_runtime.results.measure import MeasureFinding
 from prespec_runtime.results.study import ClaimResult
 
 Estimated = EffectFinding | MeasureFinding
-ON_THE_LINE = "The estimate is on the claim's own limit, so more data of the same kind are unlikely to decide it."
-ESTIMATE_HELD = "If the estimate stayed where it is"
-_MOST_TIMES = 1000
 
 
 class _Interval(Protocol):
@@ -58,17 +53,6 @@ def claim_words(subject: str, result: ClaimResult, finding: Estimated) -> tuple[
         f"It lies between {low} and {high}{wording.units(finding)}, {wording.sureness(finding)}.",
         _estimate(finding) and f"The estimate is {_estimate(finding)}.",
     )
-
-
-def more_data(result: ClaimResult, core: tuple[float, float], pieces: str, held: str = ESTIMATE_HELD) -> str | None:
-    """How many more `pieces` would decide the claim, by the square-root law; None if no number would."""
-    share, verdict = narrowing(result.claim, [Reach(result.lower, *core, result.upper)])
-    if verdict == "undecided" or not share:
-        return None
-    times = (
-        f"roughly {numbers.rough(share**-2, ROUND_CEILING)}" if share**2 > 1 / _MOST_TIMES else f"over {_MOST_TIMES:,}"
-    )
-    return f"{held}, {times} times as many {pieces} would make the claim {verdict}."
 
 
 def subgroups(by: str | None, groups: Mapping[str, Estimated], axis: str, reference: float | None) -> list[Block]:

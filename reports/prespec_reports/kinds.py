@@ -16,9 +16,6 @@ class Kind(Protocol):
     def claim_words(self, result: ClaimResult, finding: Any) -> tuple[str, str]:
         """What the claim says, and the evidence on it."""
 
-    def outlook(self, result: ClaimResult, finding: Any) -> str:
-        """What it would take to decide an undecided claim."""
-
     def blocks(self, finding: Any, claims: list[ClaimResult]) -> list[Block]: ...
 
     def method(self, finding: Any) -> str: ...

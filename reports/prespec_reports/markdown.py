@@ -73,7 +73,6 @@ def _card(card: Card) -> str:
     lines = (
         _joined(_bold((card.verdict or "finding").upper()), _text(card.name)),
         _joined(_bold(card.sentence), _text(card.detail)),
-        _text(card.outlook),
     )
     return "> " + _joined(*lines, by="<br>")
 

@@ -1,6 +1,5 @@
 """What the report says about a `measure` analysis."""
 
-import math
 import re
 from decimal import ROUND_FLOOR
 
@@ -28,23 +27,6 @@ def headline(finding: MeasureFinding) -> str:
 def claim_words(result: ClaimResult, finding: MeasureFinding) -> tuple[str, str]:
     says, evidence = estimates.claim_words(_subject(finding), result, finding)
     return says, evidence + " The interval allows for the declared drift." * (finding.drift is not None)
-
-
-def outlook(result: ClaimResult, finding: MeasureFinding) -> str:
-    drift, rows = finding.drift, finding.rows_are or "rows"
-    low, high = (drift.lower, drift.upper) if drift else (0.0, 0.0)
-    if (estimate := estimates.point(finding)) is None:
-        return (
-            estimates.more_data(result, (low, high), rows, "If the bounds stayed where they are")
-            or "It needs fresh human labels, or a stronger assumption about drift."
-        )
-    bounded = math.isfinite(result.upper - result.lower)
-    core = estimate + low, estimate + high
-    if bounded and (enough := estimates.more_data(result, core, f"{rows} and human labels")):
-        return enough
-    if low < high:
-        return f"{estimates.ESTIMATE_HELD}, the declared drift would leave it open however many rows are labelled."
-    return estimates.ON_THE_LINE if bounded else "The audit is too small for a finite interval."
 
 
 def blocks(finding: MeasureFinding, claims: list[ClaimResult]) -> list[Block]:

@@ -47,7 +47,6 @@ def _claim(name: str, result: ClaimResult, results: Results, labels: Labels) -> 
         result.verdict,
         _SENTENCES[result.verdict].format(says) + registration.claim_note(results.registration, name, result.verdict),
         wording.sentences(source, evidence),
-        kind.outlook(result, finding) if result.verdict == "undecided" else "",
     )
 
 

@@ -74,7 +74,7 @@ def _document(document: Document) -> Record:
     cards = [
         {
             "verdict": card.verdict or "finding",
-            **{key: _text(getattr(card, key)) for key in ("name", "sentence", "detail", "outlook")},
+            **{key: _text(getattr(card, key)) for key in ("name", "sentence", "detail")},
         }
         for card in document.cards
     ]

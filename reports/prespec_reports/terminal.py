@@ -16,7 +16,7 @@ def render_summary(results: Results) -> str:
     labels = Labels(results)
     lines, results = [results.study.title, ""], labels.applied(results)
     for name, card in zip(results.claims, cards(results, labels), strict=False):
-        lines += [f"{card.verdict:<10} {name}", *map(_indented, filter(None, (card.sentence, card.outlook)))]
+        lines += [f"{card.verdict:<10} {name}", _indented(card.sentence)]
     for name, finding in results.analyses.items():
         lines += [
             f"{'analysis':<10} {name}: {wording.rows(finding.rows, finding)}, {finding.grade}",

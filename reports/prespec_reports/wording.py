@@ -1,7 +1,6 @@
 """Phrases that every kind of analysis shares."""
 
 from collections.abc import Mapping, Sequence
-from decimal import ROUND_FLOOR
 
 from prespec_compiler.diagnostics import counted, listing
 from prespec_compiler.statements import FORMS
@@ -61,10 +60,6 @@ def subgroups(groups: Mapping[str, Finding]) -> str:
     """Exact bounds, and a lone subgroup, pay nothing for holding together."""
     shared = len(groups) > 1 and all(group.error_rate is not None for group in groups.values())
     return "The subgroups' intervals hold together, so each is wider than it would be alone." * shared
-
-
-def share(narrowed: float) -> str:
-    return f"{numbers.rough(100 * narrowed, ROUND_FLOOR)}%"
 
 
 def target(finding: Finding) -> str:

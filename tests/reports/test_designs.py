@@ -104,20 +104,6 @@ def test_an_old_audit_gives_no_estimate_under_unrestricted_drift(said):
     assert not re.search("The estimate (of|is) |Model and audit, with drift", text)
 
 
-def test_more_rows_can_decide_what_only_the_sampling_error_of_a_bound_leaves_open(said):
-    design = *AUDITED, "estimate slope of z on label", "drift unrestricted variance 0.2"
-    text = said("measure", *design)
-    ends = (re.search(rf"{words} \S+ \w+ ([\d.]+\d)", text)[1] for words in ("leaves are", "it lies between"))
-    limit = sum(map(float, ends)) / 2
-    assert "times as many rows would" in said("measure", *design, f"claim small: estimate < {limit:.4f}")
-
-
-def test_no_number_of_labels_decides_a_claim_whose_limit_is_the_estimate():
-    label = np.arange(64) % 2
-    outcome = prespec.measure(label, label, audit="random", drift="none", claims={"most": "estimate > 0.5"})
-    assert "on the claim's own limit" in document(outcome.results).cards[0].outlook
-
-
 @pytest.mark.parametrize(
     ("claim", "told"),
     [

@@ -1,14 +1,11 @@
 """What the first screen says. An outlook is checked by running the study again with the precision that it asks for."""
 
-import re
 from decimal import Decimal
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import awkward
 import prespec
 from prespec.reporting import document
 from prespec_compiler.plan import Claim, Declared
@@ -38,37 +35,11 @@ def boxed(claim, share):
     return prespec.compare(FORECASTS, box=box, noise=None, dependence=None, claims={"it": claim})
 
 
-@pytest.mark.parametrize("study", [noisy, boxed])
-@pytest.mark.parametrize("claim", CLAIMS)
-def test_the_precision_that_an_outlook_asks_for_is_just_enough(study, claim):
-    percent, verdict = re.search(r"([\d.]+)% of .* would be (\w+)", card(study(claim, 1.0)).outlook).groups()
-    assert card(study(claim, float(percent) / 100)).verdict == verdict
-    assert card(study(claim, 1.11 * float(percent) / 100)).verdict == "undecided"
-
-
 def test_no_precision_is_promised_where_the_bias_leaves_a_claim_open():
     outcome = prespec.compare(
         FORECASTS, benchmark=TRUTH, noise=("gaussian", 1), dependence="independent", bias=2, claims={"it": "b beats a"}
     )
     assert "without any noise it would still be open" in card(outcome).outlook
-
-
-def test_the_blocks_that_an_outlook_asks_for_follow_the_square_root_law():
-    treatment, error = np.random.default_rng(1).normal(size=(2, 100))
-
-    def study(copies):
-        x, rows = np.tile(treatment, copies), np.arange(100 * copies)
-        y = 0.1 * x + np.tile(error, copies)
-        claims = {"it": "estimate > -0.05"}
-        return card(prespec.effect(y, x, block=rows, drift="none", learner="ols", claims=claims))
-
-    times, verdict = re.search(r"roughly ([\d.]+) times as many independent .* (\w+)\.", study(1).outlook).groups()
-    assert study(int(1.1 * float(times)) + 1).verdict == verdict
-    assert study(max(1, int(0.7 * float(times)))).verdict == "undecided"
-
-
-def test_labels_cannot_decide_what_drift_leaves_open():
-    assert re.match("If the estimate stayed .* however many rows are labelled", card(awkward.unbounded()).outlook)
 
 
 @given(st.floats(-10, 10), st.floats(1e-9, 10), st.integers(1, 12), st.sampled_from(["above", "below"]))

@@ -46,7 +46,7 @@
   let decided = colour != muted
   block(
     width: 100%, fill: tint, stroke: (left: 2.5pt + colour), inset: (x: 11pt, y: 9pt), spacing: 7pt,
-    breakable: long(it.name, it.sentence, it.detail, it.outlook),
+    breakable: long(it.name, it.sentence, it.detail),
     {
       set par(spacing: 0.75em)
       par({
@@ -58,7 +58,7 @@
         text(size: 9.5pt, fill: muted, words(it.name))
       })
       par(text(size: 11.5pt, bold(it.sentence)))
-      for part in (it.detail, it.outlook) { if part != "" { par(text(size: 10pt, fill: muted, words(part))) } }
+      if it.detail != "" { par(text(size: 10pt, fill: muted, words(it.detail))) }
     },
   )
 }
