@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from prespec import output
 from prespec_compiler.diagnostics import counted
-from prespec_runtime.results.study import Results
+from prespec_runtime.results.study import NotEstimable, Results
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,10 +58,17 @@ class Outcome:
 
     @property
     def estimates(self) -> "pl.DataFrame":
-        """The estimate and interval of every `effect` and `measure` analysis."""
+        """The estimate and interval of every `effect` and `measure` analysis, or nulls where it is not estimable."""
         from prespec.tidy import estimates
 
         return estimates(self.results)
+
+    @property
+    def not_estimable(self) -> "pl.DataFrame":
+        """Each analysis and subgroup that the data cannot support, with the reason."""
+        from prespec.tidy import not_estimable
+
+        return not_estimable(self.results)
 
     def html(self) -> str:
         from prespec.reporting import document
@@ -87,7 +94,11 @@ class Outcome:
         out = ["the study is not registered"] * (results.registration.status == "unregistered")
         out += [f"the claim `{name}` is {c.verdict}" for name, c in results.claims.items() if c.verdict != "supported"]
         for name, finding in results.analyses.items():
-            if any(part.target_met is False for part in (finding, *finding.groups.values())):
+            if isinstance(finding, NotEstimable):
+                out.append(f"`{name}` is not estimable")
+            if finding.not_estimable:
+                out.append(f"`{name}` is not estimable in {counted(len(finding.not_estimable), 'subgroup')}")
+            if any(part.target_met is False for part in results.findings(name).values()):
                 out.append(f"`{name}` misses its target")
         return out
 

@@ -8,11 +8,11 @@ import polars as pl
 from msgspec.structs import asdict
 
 from prespec_runtime.results.compare import CompareFinding
-from prespec_runtime.results.study import AnyFinding, Results
+from prespec_runtime.results.study import AnyFinding, NotEstimable, Results
 
 _Row = dict[str, Any]
 _TYPES: dict[str, type[pl.DataType]] = {
-    **dict.fromkeys(["analysis", "group", "claim", "verdict", "kind", "grade"], pl.String),
+    **dict.fromkeys(["analysis", "group", "claim", "verdict", "kind", "grade", "reason"], pl.String),
     **dict.fromkeys(["model", "first", "second", "better"], pl.String),
     **dict.fromkeys(["in_best_set", "target_met"], pl.Boolean),
     **dict.fromkeys(["rows", "dropped"], pl.Int64),
@@ -21,7 +21,7 @@ _TYPES: dict[str, type[pl.DataType]] = {
 
 def claims(results: Results) -> pl.DataFrame:
     rows = [asdict(found) | {"claim": name, "group": found.claim.group} for name, found in results.claims.items()]
-    return _table(rows, "claim verdict lower upper breakdown")
+    return _table(rows, "claim verdict lower upper breakdown reason")
 
 
 def models(results: Results) -> pl.DataFrame:
@@ -45,21 +45,39 @@ def pairs(results: Results) -> pl.DataFrame:
 
 
 def estimates(results: Results) -> pl.DataFrame:
-    rows = [
+    rows: list[_Row] = [
         place | asdict(part) | {"kind": part.__struct_config__.tag}
         for place, part in _parts(results)
         if not isinstance(part, CompareFinding)
     ]
-    return _table(rows, "kind estimate se df lower upper half_width target_met rows dropped grade")
+    rows += [row for row in _gaps(results) if row["kind"] != "compare"]
+
+    order = {name: at for at, name in enumerate(results.analyses)}
+    rows.sort(key=lambda row: (order[row["analysis"]], row["group"] is not None))
+    return _table(rows, "kind estimate se df lower upper half_width target_met rows dropped grade reason")
+
+
+def not_estimable(results: Results) -> pl.DataFrame:
+    return _table(list(_gaps(results)), "kind rows dropped reason")
+
+
+def _gaps(results: Results) -> Iterator[_Row]:
+    for name, whole in results.analyses.items():
+        kind = whole.planned if isinstance(whole, NotEstimable) else whole.__struct_config__.tag
+        if isinstance(whole, NotEstimable):
+            yield asdict(whole) | {"analysis": name, "group": None, "kind": kind}
+        for level, gap in whole.not_estimable.items():
+            yield asdict(gap) | {"analysis": name, "group": level, "kind": kind}
 
 
 def _parts(results: Results) -> Iterator[tuple[_Row, AnyFinding]]:
-    for name, whole in results.analyses.items():
-        yield {"analysis": name, "group": None, "grade": whole.grade}, whole
-        for level, part in whole.groups.items():
+    for name in results.analyses:
+        for level, part in results.findings(name).items():
             yield {"analysis": name, "group": level, "grade": part.grade}, part
 
 
 def _table(rows: list[_Row], columns: str) -> pl.DataFrame:
     names = ["analysis", "group", *columns.split()]
-    return pl.DataFrame(pl.Series(name, [row[name] for row in rows], _TYPES.get(name, pl.Float64)) for name in names)
+    return pl.DataFrame(
+        pl.Series(name, [row.get(name) for row in rows], _TYPES.get(name, pl.Float64)) for name in names
+    )

@@ -28,7 +28,8 @@ class Labels:
             return results
         claims = {}
         for name, result in results.claims.items():
-            models = self._distinct(getattr(results.analyses[result.analysis], "models", ()))
+            finding = results.findings(result.analysis).get(result.claim.group)
+            models = self._distinct(getattr(finding, "models", result.claim.subjects))
             subjects = tuple(models[subject] for subject in result.claim.subjects)
             claims[name] = replace(result, claim=replace(result.claim, subjects=subjects))
         analyses = {name: self._finding(finding) for name, finding in results.analyses.items()}

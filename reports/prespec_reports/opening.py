@@ -6,21 +6,25 @@ from decimal import ROUND_CEILING
 from fractions import Fraction
 
 from prespec_compiler.diagnostics import counted
-from prespec_reports import numbers, registration, wording
+from prespec_reports import numbers, registration, unestimated, wording
 from prespec_reports.document import Card, Fact, Facts
 from prespec_reports.kinds import kind_of
 from prespec_reports.labels import Labels
 from prespec_runtime.results.compare import CompareFinding
-from prespec_runtime.results.study import AnyFinding, ClaimResult, Results, Verdict
+from prespec_runtime.results.study import AnyFinding, ClaimResult, NotEstimable, Results, Verdict
 
 _SENTENCES: dict[Verdict, str] = {
     "supported": "The evidence shows that {}.",
     "refuted": "The evidence rules out that {}.",
     "undecided": "The evidence does not settle whether {}.",
+    "not estimable": "The data give no estimate with which to judge the claim “{}”.",
 }
 _UNDECIDED = (
     "The interval holds values for which the claim is true and values for which it is false. So the claim is "
     "neither shown nor ruled out. Data added after seeing this result need a plan of their own."
+)
+_NOT_ESTIMABLE = (
+    "The planned method gives no interval on these data. That is evidence neither for a claim nor against it."
 )
 
 
@@ -29,19 +33,29 @@ def cards(results: Results, labels: Labels) -> list[Card]:
     out = [_claim(name, result, results, labels) for name, result in results.claims.items()]
     claimed = {result.analysis for result in results.claims.values()}
     for name, finding in results.analyses.items():
-        if name not in claimed:
-            exploratory = registration.EXPLORATORY * (name in results.registration.exploratory)
+        if name in claimed:
+            continue
+        exploratory = registration.EXPLORATORY if name in results.registration.exploratory else ""
+        if isinstance(finding, NotEstimable):
+            out.append(Card(labels.of(name), "not estimable", unestimated.headline(finding), exploratory))
+        else:
             detail = wording.sentences(f"This holds {wording.sureness(finding)}.", exploratory)
             out.append(Card(labels.of(name), None, kind_of(finding).headline(finding), detail))
     return out
 
 
 def _claim(name: str, result: ClaimResult, results: Results, labels: Labels) -> Card:
-    whole, group = results.analyses[result.analysis], result.claim.group
-    kind, finding = kind_of(whole), whole if group is None else whole.groups[group]
-    says, evidence = kind.claim_words(result, finding)
-    says += "" if group is None else f" where {whole.by} is “{group}”"
-    source = f"From the analysis “{labels.of(result.analysis)}”." * (len(results.analyses) > 1)
+    group = result.claim.group
+    if result.reason:
+        _, _, says = result.claim.statement.text.partition(": ")
+        evidence = result.reason
+    else:
+        finding = results.findings(result.analysis)[group]
+        says, evidence = kind_of(finding).claim_words(result, finding)
+        if group is not None:
+            says += f" where {results.analyses[result.analysis].by} is “{group}”"
+
+    source = f"From the analysis “{labels.of(result.analysis)}”." if len(results.analyses) > 1 else ""
     return Card(
         labels.of(name),
         result.verdict,
@@ -52,7 +66,7 @@ def _claim(name: str, result: ClaimResult, results: Results, labels: Labels) -> 
 
 def facts(results: Results, labels: Labels) -> Facts:
     spec = results.provenance.spec_file
-    undecided = any(result.verdict == "undecided" for result in results.claims.values())
+    verdicts = {result.verdict for result in results.claims.values()}
     registered, briefly = registration.answer(results.registration)
     items = [
         Fact("Findings", _tally(results)),
@@ -65,12 +79,13 @@ def facts(results: Results, labels: Labels) -> Facts:
             f"prespec verify {shlex.quote('./' * spec.startswith('-') + spec)} FOLDER",
             "How to verify",
         ),
-        Fact("What “undecided” means", _UNDECIDED * undecided),
+        Fact("What “undecided” means", _UNDECIDED if "undecided" in verdicts else ""),
+        Fact("What “not estimable” means", _NOT_ESTIMABLE if "not estimable" in verdicts else ""),
     ]
     return Facts([fact for fact in items if fact.text])
 
 
-def cautions(finding: AnyFinding) -> list[str]:
+def cautions(finding: AnyFinding | NotEstimable) -> list[str]:
     out = list(finding.warnings)
     if dropped := finding.dropped_rows:
         unknown = f", besides {dropped.unknown_weights:,} whose weight is unknown" * bool(dropped.unknown_weights)
@@ -84,7 +99,9 @@ def cautions(finding: AnyFinding) -> list[str]:
     return out
 
 
-def summary_line(finding: AnyFinding) -> str:
+def summary_line(finding: AnyFinding | NotEstimable) -> str:
+    if isinstance(finding, NotEstimable):
+        return unestimated.headline(finding)
     return wording.sentences(kind_of(finding).headline(finding), wording.target(finding))
 
 
@@ -97,25 +114,39 @@ def _tally(results: Results) -> str:
 
 
 def _sureness(results: Results) -> str:
-    findings = results.analyses.values()
-    grades, sampled = {one.grade for one in findings}, [one for one in findings if one.error_rate is not None]
+    found = [list(results.findings(name).values()) for name in results.analyses]
+    grades = {part.grade for parts in found for part in parts}
+    sampled = [
+        analysis
+        for analysis, parts in zip(results.analyses.values(), found, strict=True)
+        if any(part.error_rate is not None for part in parts)
+    ]
     level = numbers.confidence(float(1 - Fraction(results.study.confidence)))
-    split = any(one.groups for one in sampled)
+    split = any(analysis.groups for analysis in sampled)
     several = len(sampled) > 1
-    scope = " together" * (several or split) if results.study.jointly else " in each analysis" * several
+
+    scope = ""
+    if results.study.jointly and (several or split):
+        scope = " together"
+    elif several:
+        scope = " in each analysis"
     size = ""
     if "asymptotic" in grades:
         size = ", some of them only in large samples" if "finite-sample" in grades else ", in large samples"
-    assumed = len({one.statement for finding in findings for one in finding.assumptions})
-    return wording.sentences(
-        f"The main intervals hold with {level} confidence{scope}{size}." * bool(sampled),
-        f"An analysis's subgroups hold together at {level}, apart from its overall result."
-        * (split and not results.study.jointly),
-        f"The models' own risks, and the set that could be best, each hold at {level} by themselves."
-        * any(isinstance(one, CompareFinding) and bool(one.pairs) for one in sampled),
-        f"The {'other ' * bool(sampled)}bounds are exact: they involve no chance." * ("exact" in grades),
-        f"All rests on {counted(assumed, 'stated assumption')}, which the data cannot confirm.",
-    )
+
+    said = []
+    if sampled:
+        said.append(f"The main intervals hold with {level} confidence{scope}{size}.")
+    if split and not results.study.jointly:
+        said.append(f"An analysis's subgroups hold together at {level}, apart from its overall result.")
+    if any(isinstance(analysis, CompareFinding) and analysis.pairs for analysis in sampled):
+        said.append(f"The models' own risks, and the set that could be best, each hold at {level} by themselves.")
+    if "exact" in grades:
+        said.append(f"The {'other bounds' if sampled else 'bounds'} are exact: they involve no chance.")
+
+    assumed = {one.statement for parts in found for part in parts for one in part.assumptions}
+    assumptions = counted(len(assumed), "stated assumption")
+    return wording.sentences(*said, f"All rests on {assumptions}, which the data cannot confirm.")
 
 
 def _cautions(results: Results, labels: Labels) -> str:
@@ -123,14 +154,18 @@ def _cautions(results: Results, labels: Labels) -> str:
         return f" in {wording.quoted([labels.of(name) for name in names])}" * (len(results.analyses) > 1)
 
     warned = {name: len(found) for name, finding in results.analyses.items() if (found := cautions(finding))}
-    missed = [name for name, finding in results.analyses.items() if finding.target_met is False]
-    in_part = [
-        name
-        for name, finding in results.analyses.items()
-        if finding.target_met and any(group.target_met is False for group in finding.groups.values())
-    ]
+    short = {
+        name: [level for level, part in results.findings(name).items() if part.target_met is False]
+        for name in results.analyses
+    }
+    missed = [name for name, levels in short.items() if None in levels]
+    in_part = [name for name, levels in short.items() if levels and None not in levels]
+    no_result = [name for name, finding in results.analyses.items() if isinstance(finding, NotEstimable)]
+    with_gaps = [name for name, finding in results.analyses.items() if finding.not_estimable]
     unmatched = sum(spare.count for cohort in results.cohorts.values() for spare in cohort.unmatched)
     return wording.sentences(
+        f"The overall result is not estimable{of(no_result)}." if no_result else "",
+        f"Not every subgroup is estimable{of(with_gaps)}." if with_gaps else "",
         f"See the {'warning' if sum(warned.values()) == 1 else 'warnings'}{of(list(warned))} below." * bool(warned),
         f"The target for precision was missed{of(missed)}." * bool(missed),
         f"A subgroup missed the target for precision{of(in_part)}." * bool(in_part),

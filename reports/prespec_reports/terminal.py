@@ -3,11 +3,11 @@
 import textwrap
 
 from prespec_compiler.diagnostics import counted, printable
-from prespec_reports import wording
+from prespec_reports import unestimated, wording
 from prespec_reports.labels import Labels
 from prespec_reports.opening import cards, cautions, summary_line
 from prespec_reports.registration import standing
-from prespec_runtime.results.study import Results
+from prespec_runtime.results.study import NotEstimable, Results
 
 _WIDTH = 100
 
@@ -17,11 +17,18 @@ def render_summary(results: Results) -> str:
     lines, results = [results.study.title, ""], labels.applied(results)
     for name, card in zip(results.claims, cards(results, labels), strict=False):
         lines += [f"{card.verdict:<10} {name}", _indented(card.sentence)]
+        if results.claims[name].reason:
+            lines.append(_indented(card.detail))
     for name, finding in results.analyses.items():
+        grade = "not estimable" if isinstance(finding, NotEstimable) else finding.grade
         lines += [
-            f"{'analysis':<10} {name}: {wording.rows(finding.rows, finding)}, {finding.grade}",
+            f"{'analysis':<10} {name}: {wording.rows(finding.rows, finding)}, {grade}",
             _indented(summary_line(finding)),
         ]
+        if isinstance(finding, NotEstimable):
+            for level, group in finding.groups.items():
+                lines.append(_indented(f"Where {finding.by} is “{level}”: {summary_line(group)}"))
+        lines += map(_indented, unestimated.notes(finding))
         lines += [_indented(f"Warning: {caution}") for caution in cautions(finding)]
     for cohort in results.cohorts.values():
         lines += [f"{'unmatched':<10} {counted(spare.count, 'row')} of {spare.table}" for spare in cohort.unmatched]

@@ -6,7 +6,7 @@ from typing import cast
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Declared
 from prespec_compiler.statements import FORMS
-from prespec_reports import numbers, opening, registration, wording
+from prespec_reports import numbers, opening, registration, unestimated, wording
 from prespec_reports.document import (
     Block,
     Bullets,
@@ -22,8 +22,8 @@ from prespec_reports.document import (
 from prespec_reports.glossary import glossary
 from prespec_reports.kinds import kind_of
 from prespec_reports.labels import Labels
-from prespec_runtime.results.finding import Finding
-from prespec_runtime.results.study import CohortSummary, Results
+from prespec_runtime.results.finding import Finding, Scope
+from prespec_runtime.results.study import AnyFinding, ClaimResult, CohortSummary, NotEstimable, Results
 
 _MOST_KEYS = 200
 
@@ -55,29 +55,47 @@ def view(results: Results, listing: Listed) -> Document:
 
 def _analysis(name: str, results: Results, planned: Iterable[Declared], labels: Labels) -> Section:
     finding = results.analyses[name]
-    kind, claims = kind_of(finding), [result for result in results.claims.values() if result.analysis == name]
-    method = wording.sentences(
-        kind.method(finding),
-        _weights(results.cohorts[finding.cohort], labels),
-        f"The plan specified subgroups by {finding.by}, of which there are {len(finding.groups):,}."
-        * (len(finding.groups) > 1),
-        wording.subgroups(finding.groups),
-        f"The analysis was run with prespec {results.provenance.prespec}.",
-    )
+    claims = [result for result in results.claims.values() if result.analysis == name]
     blocks: list[Block] = [
         Paragraph(opening.summary_line(finding), "lead"),
         *(Paragraph(caution, "warning") for caution in opening.cautions(finding)),
-        *kind.blocks(finding, claims),
-        Section("Method", [Paragraph(method)]),
-        _assumed(finding),
-        Section("What was checked", [Bullets([*kind.checks(finding), _rows_used(finding)])]),
     ]
+
+    if isinstance(finding, NotEstimable):
+        blocks.append(Paragraph(_rows_used(finding)))
+        blocks += unestimated.estimable_subgroups(finding)
+        blocks += unestimated.missing_subgroups(finding)
+        if finding.groups:
+            blocks.append(_assumed(next(iter(finding.groups.values()))))
+    else:
+        blocks += _found(finding, claims, results, labels)
+
     if finding.dropped_rows:
         blocks.append(Section("The dropped rows", [Paragraph(_keys(finding.dropped_rows.keys, finding.dropped))], True))
     statements = _statements("Statements", (*planned, *(result.claim.statement for result in claims)))
     blocks.append(Section("The analysis as planned", statements, True))
     exploratory = name in results.registration.exploratory
     return Section(f"{'Exploratory analysis' if exploratory else 'Analysis'}: {labels.of(name)}", blocks)
+
+
+def _found(finding: AnyFinding, claims: list[ClaimResult], results: Results, labels: Labels) -> list[Block]:
+    """The exhibits, method, assumptions and checks of an analysis that has an overall result."""
+    kind = kind_of(finding)
+    subgroups = len(finding.groups) + len(finding.not_estimable)
+    method = wording.sentences(
+        kind.method(finding),
+        _weights(results.cohorts[finding.cohort], labels),
+        f"The plan specified subgroups by {finding.by}, of which there are {subgroups:,}." if subgroups > 1 else "",
+        wording.subgroups(finding.groups),
+        f"The analysis was run with prespec {results.provenance.prespec}.",
+    )
+    return [
+        *kind.blocks(finding, [result for result in claims if result.verdict != "not estimable"]),
+        *unestimated.missing_subgroups(finding),
+        Section("Method", [Paragraph(method)]),
+        _assumed(finding),
+        Section("What was checked", [Bullets([*kind.checks(finding), _rows_used(finding)])]),
+    ]
 
 
 def _weights(cohort: CohortSummary, labels: Labels) -> str:
@@ -98,7 +116,7 @@ def _assumed(finding: Finding) -> Section:
     return Section("What was assumed", blocks)
 
 
-def _rows_used(finding: Finding) -> str:
+def _rows_used(finding: Scope) -> str:
     return (
         "Every declared cell fits its type, keys are unique and no weight is negative. "
         f"The analysis used {wording.rows(finding.rows, finding)} of the cohort “{finding.cohort}”, "

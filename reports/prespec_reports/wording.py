@@ -6,7 +6,7 @@ from prespec_compiler.diagnostics import counted, listing
 from prespec_compiler.statements import FORMS
 from prespec_reports import numbers
 from prespec_runtime.results.compare import CompareFinding
-from prespec_runtime.results.finding import Finding
+from prespec_runtime.results.finding import Finding, Scope
 
 GRADES = {
     "exact": "the bounds follow from the assumptions by arithmetic alone, and no probability is involved",
@@ -31,7 +31,7 @@ def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
 
 
-def rows(count: int, finding: Finding) -> str:
+def rows(count: int, finding: Scope) -> str:
     return f"{count:,} {finding.rows_are}" if finding.rows_are and count != 1 else counted(count, "row")
 
 

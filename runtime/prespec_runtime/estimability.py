@@ -13,6 +13,17 @@ def not_estimable(message: str, remedy: str, reason: str = "") -> PrespecError:
     return refusal(Code.NOT_ESTIMABLE, message, remedy, reason=reason)
 
 
+def is_not_estimable(error: PrespecError) -> bool:
+    """Whether the error says only that the data cannot support an estimate, and finds no fault in a spec or a file."""
+    return all(diagnostic.code == Code.NOT_ESTIMABLE for diagnostic in error.diagnostics)
+
+
+def reason_of(error: PrespecError) -> str:
+    """The cause, as sentences for a report. The remedy is left out: once there are results it is too late for one."""
+    first = error.diagnostics[0]
+    return f"{first.message[0].upper()}{first.message[1:]}. {first.reason}".strip()
+
+
 def sweep(products: Floats) -> tuple[Mask, float]:
     """By Cholesky's method: which columns add to those before them, and what share of the last but one is left."""
     scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))

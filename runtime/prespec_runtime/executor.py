@@ -1,22 +1,25 @@
 """Make the plan's calls, in order."""
 
+import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
-from prespec_compiler.diagnostics import PrespecError
+from prespec_compiler.diagnostics import Diagnostic, PrespecError
 from prespec_compiler.plan import Analysis, Declared, Plan
 from prespec_compiler.statements import FORMS
 from prespec_runtime.context import Context
-from prespec_runtime.job import Answer
-from prespec_runtime.results.finding import Assumption
-from prespec_runtime.results.study import AnyFinding, ClaimResult, Provenance, Registration, Results
-from prespec_runtime.stream import Stream
+from prespec_runtime.estimability import is_not_estimable, reason_of
+from prespec_runtime.job import Answer, Part
+from prespec_runtime.results.finding import Assumption, Gap, Scope
+from prespec_runtime.results.study import AnyFinding, ClaimResult, NotEstimable, Provenance, Registration, Results
+from prespec_runtime.stream import NoRows, Stream
 from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need
 from prespec_runtime.tables.shelf import AnyTable, read_tables
+from prespec_runtime.tally import Share, Tally
 
 
 class Kind(Protocol):
@@ -32,14 +35,31 @@ def kind_of(call: Analysis) -> Kind:
     return cast(Kind, import_module(f"prespec_runtime.{call.__struct_config__.tag}.analysis"))
 
 
+class Analysed(NamedTuple):
+    """What came of one analysis."""
+
+    finding: AnyFinding | NotEstimable
+    claims: dict[str, ClaimResult]
+    refusal: tuple[Diagnostic, ...]
+    """What kept it from an overall result, if anything did."""
+
+
 def execute(
     plan: Plan, context: Context, provenance: Provenance, tables: Mapping[str, AnyTable] | None = None
 ) -> Results:
-    """`tables` are the plan's, if they have been opened already."""
+    """The results of the whole study. `tables` are the plan's, if they have been opened already.
+
+    Raises a fault in the spec or in a file or, if nothing at all can be estimated, the reasons.
+    """
     tables = tables or read_tables(plan, context)
     cohorts = {call.name: Cohort(call, tables, context) for call in plan.cohorts}
-    claims: dict[str, ClaimResult] = {}
-    findings = {call.name: analyse(call, plan, cohorts[call.cohort], context, claims) for call in plan.analyses}
+    analysed = {call.name: attempt(call, plan, cohorts[call.cohort], context) for call in plan.analyses}
+
+    if analysed and all(one.refusal and not one.finding.groups for one in analysed.values()):
+        raise PrespecError(*dict.fromkeys(fault for one in analysed.values() for fault in one.refusal))
+
+    findings = {name: one.finding for name, one in analysed.items()}
+    claims = {name: claim for one in analysed.values() for name, claim in one.claims.items()}
     summaries = {name: cohort.summary() for name, cohort in cohorts.items()}
     inputs = [*(table.describe() for table in tables.values()), *context.inputs]
     registration = Registration("unregistered", blind=False)
@@ -47,30 +67,112 @@ def execute(
 
 
 def analyse(call: Analysis, plan: Plan, cohort: Cohort, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
+    """The finding of an analysis that must have an overall result, or else raises why. `claims` gains its verdicts."""
+    analysed = attempt(call, plan, cohort, context)
+    if isinstance(analysed.finding, NotEstimable):
+        raise PrespecError(*analysed.refusal)
+    claims |= analysed.claims
+    return analysed.finding
+
+
+def attempt(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> Analysed:
+    """Carry out one analysis. What the data cannot support is `not estimable`; a fault in the spec or a file is raised."""
     kind = kind_of(call)
     stream = Stream(call, plan, cohort, context, kind.needs, exact=not call.uses_error_rate)
-    answers = []
-    for answer in kind.analyse(call, stream):
+
+    answers: dict[str | None, Answer | PrespecError]
+    try:
+        answers = _answers(kind, call, stream)
+    except NoRows as error:
+        answers = {None: error}
+        tally = error.tally
+        warnings = []
+    else:
+        tally = stream.tally
+        warnings = stream.warnings
+
+    reasons: dict[str | None, str] = {}
+    findings: dict[str | None, AnyFinding] = {}
+    for level, answer in answers.items():
         if isinstance(answer, PrespecError):
+            reasons[level] = reason_of(answer)
+        else:
+            findings[level] = answer.finding
+    reasons.update(tally.empty_subgroups().items())
+
+    overall = answers[None]
+    whole: AnyFinding | NotEstimable
+    if isinstance(overall, PrespecError):
+        whole = NotEstimable(planned=str(call.__struct_config__.tag), reason=reasons[None])
+        _describe_rows(whole, call, cohort, tally.shares[None])
+    else:
+        whole = overall.finding
+
+    whole.by = call.by
+    whole.statements = call.statements
+    whole.unprotected = call.unprotected
+    whole.warnings += warnings
+    whole.groups = {level: cast(Any, finding) for level, finding in findings.items() if level is not None}
+    whole.not_estimable = {level: _gap(tally, level, reason) for level, reason in reasons.items() if level is not None}
+
+    refusal = overall.diagnostics if isinstance(overall, PrespecError) else ()
+    return Analysed(whole, _verdicts(call, answers, reasons), refusal)
+
+
+def _answers(kind: Kind, call: Analysis, stream: Stream) -> dict[str | None, Answer | PrespecError]:
+    """For each part that has weight, its answer or why it is not estimable."""
+    try:
+        found = kind.analyse(call, stream)
+    except PrespecError as error:
+        if not is_not_estimable(error):
+            raise
+        found = [error for _ in stream.parts]
+
+    for part, answer in zip(stream.parts, found, strict=True):
+        if not isinstance(answer, PrespecError):
+            _describe_rows(answer.finding, call, stream.cohort, stream.tally.shares[part.level])
+            _describe_precision(answer.finding, call, part)
+        elif not is_not_estimable(answer):
             raise answer
-        answers.append(answer)
-    for part, (finding, judge) in zip(stream.parts, answers, strict=True):
-        share = stream.tally.shares[part.level]
-        finding.cohort, finding.rows, finding.dropped = call.cohort, share.rows, share.dropped
-        finding.units, finding.rows_are = call.units, call.rows_are
-        finding.dropped_rows = share.dropped_rows()
-        finding.error_rate = part.alpha if call.uses_error_rate else None
-        finding.assumptions = _assumptions((*call.statements, *cohort.call.statements))
-        if call.target:
-            finding.target = float(Fraction(call.target))
-            finding.target_met = finding.half_width <= finding.target
-        claims |= {claim.name: judge(claim) for claim in call.claims if claim.group == part.level}
-    whole = answers[0].finding
-    whole.by, whole.statements, whole.unprotected = call.by, call.statements, call.unprotected
-    whole.warnings += stream.warnings
-    groups = zip(stream.parts[1:], answers[1:], strict=True)
-    whole.groups = {str(part.level): cast(Any, answer.finding) for part, answer in groups}
-    return whole
+    return {part.level: answer for part, answer in zip(stream.parts, found, strict=True)}
+
+
+def _describe_rows(scope: Scope, call: Analysis, cohort: Cohort, share: Share) -> None:
+    scope.cohort = call.cohort
+    scope.rows = share.rows
+    scope.dropped = share.dropped
+    scope.dropped_rows = share.dropped_rows()
+    scope.units = call.units
+    scope.rows_are = call.rows_are
+    scope.assumptions = _assumptions((*call.statements, *cohort.call.statements))
+
+
+def _describe_precision(finding: AnyFinding, call: Analysis, part: Part) -> None:
+    finding.error_rate = None if finding.grade == "exact" else part.alpha
+    if call.target:
+        finding.target = float(Fraction(call.target))
+        finding.target_met = finding.half_width <= finding.target
+
+
+def _gap(tally: Tally, level: str, reason: str) -> Gap:
+    share = tally.shares.get(level)
+    return Gap(reason, share.rows, share.dropped) if share else Gap(reason, rows=0, dropped=0)
+
+
+def _verdicts(
+    call: Analysis, answers: Mapping[str | None, Answer | PrespecError], reasons: Mapping[str | None, str]
+) -> dict[str, ClaimResult]:
+    """The claims on the whole cohort, and then those on each subgroup."""
+    order = {level: at for at, level in enumerate(answers)}
+    verdicts = {}
+    for claim in sorted(call.claims, key=lambda claim: order.get(claim.group, len(order))):
+        answer = answers.get(claim.group)
+        if isinstance(answer, Answer):
+            verdicts[claim.name] = answer.judge(claim)
+        else:
+            reason = reasons.get(claim.group) or reasons[None]
+            verdicts[claim.name] = ClaimResult("not estimable", call.name, claim, -math.inf, math.inf, reason=reason)
+    return verdicts
 
 
 def _assumptions(statements: tuple[Declared, ...]) -> tuple[Assumption, ...]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from prespec_compiler.diagnostics import PrespecError, counted
 from prespec_compiler.plan import Analysis, Plan
 from prespec_compiler.terms import Column
 from prespec_runtime.context import Context
@@ -14,7 +15,7 @@ from prespec_runtime.job import Job, Part
 from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, nothing_left, select_any
-from prespec_runtime.tally import Members, Tally, divided
+from prespec_runtime.tally import Members, Tally, declared_levels, divided, recognised_subgroups
 from prespec_runtime.workers import Result, Shared, no_task
 
 Needs = Callable[[Any, Frame], Sequence[Need]]
@@ -28,6 +29,12 @@ class Rows(NamedTuple):
     members: Members
 
 
+class NoRows(PrespecError):
+    """Nothing is left to analyse, and there is no sign that the spec or a file is at fault."""
+
+    tally: Tally
+
+
 class _Pass(NamedTuple):
     call: Analysis
     needs: Needs
@@ -37,7 +44,8 @@ class _Pass(NamedTuple):
 
 
 def _all_needs(call: Analysis, needs: Needs, frame: Frame) -> list[Need]:
-    return [*needs(call, frame), *([Need("by", Column(call.by))] if call.by else [])]
+    by = [Need("by", Column(call.by), drops=False)] if call.by else []
+    return [*needs(call, frame), *by]
 
 
 def _chosen(call: Analysis, needs: Needs, frame: Frame, exact: bool) -> tuple[Rows, Tally]:
@@ -45,7 +53,7 @@ def _chosen(call: Analysis, needs: Needs, frame: Frame, exact: bool) -> tuple[Ro
     selection = select_any(frame, wanted, exact=exact)
     members, shares = divided(call, selection)
     absent = frame.absent_levels(*frame.call.filters, frame.call.weights, *(need.term for need in wanted))
-    return Rows(selection, members), Tally(shares, absent)
+    return Rows(selection, members), Tally(shares, absent, recognised_subgroups(call, frame, shares))
 
 
 def _visit(of: _Pass, frame: Frame) -> tuple[Tally, list[Any]]:
@@ -106,19 +114,44 @@ class Stream:
     @cached_property
     def parts(self) -> list[Part]:
         """The whole cohort, and then each subgroup that has weight."""
-        levels, nowhere = self.tally.subgroups(self.call, self.place)[0], np.empty(0, np.intp)
-        overall, each = error_rates(self.plan, len(levels))
+        levels, _ = self.tally.subgroups(self.call, self.place)
+        overall, each = error_rates(self.plan, self.tally.planned)
+        nowhere = np.empty(0, np.intp)
         return [Part(None, nowhere, overall), *(Part(level, nowhere, each) for level in levels)]
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.tally.subgroups(self.call, self.place)[1], *self.tally.absent.values()]
+        warnings = list(self.tally.absent.values())
+        if self.call.by and self.tally.without_subgroup:
+            rows = counted(self.tally.without_subgroup, "row")
+            warnings.append(
+                f"The overall result includes {rows} with a blank `{self.call.by}`, which no subgroup does."
+            )
+        return warnings
 
     def _checked(self, tally: Tally) -> Tally:
-        if not (whole := tally.shares[None]).mass:
-            raise nothing_left(self.cohort.call, whole.rows, whole.dropped, tally.absent, self.place)
-        tally.subgroups(self.call, self.place)
-        return tally
+        whole = tally.shares[None]
+        if whole.mass:
+            tally.subgroups(self.call, self.place)
+            return tally
+
+        error = nothing_left(self.cohort.call, whole.rows, whole.dropped, tally.absent, self.place)
+        if self._suggests_a_fault(tally):
+            raise error
+        no_rows = NoRows(*error.diagnostics)
+        no_rows.tally = tally
+        raise no_rows
+
+    def _suggests_a_fault(self, tally: Tally) -> bool:
+        """Whether an empty cohort may be due to a misspelt text, or to a column that has not been filled in yet."""
+        frame = self.cohort.outline
+        if any(text not in declared_levels(frame, Column(column)) for column, text in tally.absent):
+            return True
+
+        tables = self.cohort.joined | {self.cohort.call.table: self.cohort.base}
+        terms = [*frame.call.filters, frame.call.weights, *(need.term for need in self._needs(self.call, frame))]
+        stored = [name for name in frame.ancestors(*terms) if name in frame.homes]
+        return not all(tables[frame.homes[name][0].call.name].filled(name) for name in stored)
 
 
 def error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:

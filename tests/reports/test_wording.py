@@ -1,5 +1,6 @@
-"""What the first screen says. An outlook is checked by running the study again with the precision that it asks for."""
+"""What the first screen says."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -18,28 +19,24 @@ from studies import block, csv_text, write_study
 RNG = np.random.default_rng(3)
 TRUTH = RNG.normal(size=60)
 FORECASTS = {name: TRUTH + RNG.normal(0, error, 60) for name, error in (("a", 0.6), ("b", 0.4), ("c", 0.8))}
-CLAIMS = ["b beats a", "a beats b", "a matches b within 0.4", "b is best", "a is best"]
 
 
-def card(outcome):
-    return document(outcome.results).cards[0]
-
-
-def noisy(claim, share):
-    noise = ("gaussian", share)
-    return prespec.compare(FORECASTS, benchmark=TRUTH, noise=noise, dependence="independent", claims={"it": claim})
-
-
-def boxed(claim, share):
-    box = tuple(np.round(TRUTH + side * share, 6) for side in (-1, 1))
-    return prespec.compare(FORECASTS, box=box, noise=None, dependence=None, claims={"it": claim})
-
-
-def test_no_precision_is_promised_where_the_bias_leaves_a_claim_open():
-    outcome = prespec.compare(
-        FORECASTS, benchmark=TRUTH, noise=("gaussian", 1), dependence="independent", bias=2, claims={"it": "b beats a"}
-    )
-    assert "without any noise it would still be open" in card(outcome).outlook
+def test_an_undecided_claim_gets_no_power_after_the_fact():
+    treatment, error = np.random.default_rng(1).normal(size=(2, 100))
+    labels = np.arange(64) % 2
+    wide = (np.round(TRUTH - 1, 6), np.round(TRUTH + 1, 6))
+    beats = {"it": "b beats a"}
+    outcomes = [
+        prespec.compare(FORECASTS, benchmark=TRUTH, noise=("gaussian", 1), dependence="independent", claims=beats),
+        prespec.compare(FORECASTS, box=wide, noise=None, dependence=None, claims=beats),
+        prespec.effect(
+            error, treatment, block=np.arange(100), drift="none", learner="ols", claims={"it": "estimate > 0"}
+        ),
+        prespec.measure(labels, labels, audit="random", drift="none", claims={"it": "estimate > 0.45"}),
+    ]
+    for outcome in outcomes:
+        assert outcome.results.claims["it"].verdict == "undecided"
+        assert not re.search("times as many|would be (supported|refuted)|would make the claim", outcome.markdown())
 
 
 @given(st.floats(-10, 10), st.floats(1e-9, 10), st.integers(1, 12), st.sampled_from(["above", "below"]))

@@ -21,28 +21,46 @@ class Assumption(Struct, frozen=True):
     because: str | None
 
 
-class Finding(Struct, kw_only=True, tag_field="kind"):
-    """What every analysis reports, for its whole cohort and for each subgroup.
+class Gap(Struct, frozen=True):
+    """A subgroup that is not estimable."""
 
-    The analysis gives the first three fields; the executor fills in the others.
+    reason: str
+    rows: int
+    dropped: int
+
+
+class Scope(Struct, kw_only=True, tag_field="kind"):
+    """The rows and the plan behind an analysis or a subgroup, whether or not it is estimable.
+
+    The analysis gives the warnings; the executor fills in the others.
     """
 
-    grade: Grade
-    half_width: float
     warnings: list[str] = []
     cohort: str = ""
     rows: int = 0
     dropped: int = 0
     dropped_rows: Dropped | None = None
-    error_rate: float | None = None
-    target: float | None = None
-    target_met: bool | None = None
     by: str | None = None
+    not_estimable: dict[str, Gap] = {}
+    """The subgroups that are missing from `groups`."""
     statements: tuple[Declared, ...] = ()
     assumptions: tuple[Assumption, ...] = ()
     unprotected: tuple[str, ...] = ()
     units: str | None = None
     rows_are: str | None = None
+
+
+class Finding(Scope, kw_only=True):
+    """What every analysis reports, for its whole cohort and for each subgroup that is estimable.
+
+    The analysis gives the first two fields; the executor fills in the others.
+    """
+
+    grade: Grade
+    half_width: float
+    error_rate: float | None = None
+    target: float | None = None
+    target_met: bool | None = None
 
 
 class Estimate(Struct, frozen=True):

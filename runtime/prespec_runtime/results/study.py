@@ -9,10 +9,20 @@ from msgspec import Struct
 from prespec_compiler.plan import Claim, Declared, Study
 from prespec_runtime.results.compare import CompareFinding
 from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.finding import Scope
 from prespec_runtime.results.measure import MeasureFinding
 
-Verdict = Literal["supported", "refuted", "undecided"]
+Verdict = Literal["supported", "refuted", "undecided", "not estimable"]
 AnyFinding = CompareFinding | EffectFinding | MeasureFinding
+
+
+class NotEstimable(Scope, kw_only=True, tag="not estimable"):
+    """An analysis whose overall result the data cannot support. Some of its subgroups may have results all the same."""
+
+    planned: str
+    """The kind of analysis: `compare`, `effect` or `measure`."""
+    reason: str
+    groups: dict[str, AnyFinding] = {}
 
 
 class InputFile(Struct, frozen=True):
@@ -43,7 +53,7 @@ class CohortSummary(Struct, frozen=True):
 
 
 class ClaimResult(Struct, frozen=True):
-    """`lower` and `upper` are the interval that the verdict was read from."""
+    """`lower` and `upper` are the interval that the verdict was read from: the whole line, if it is not estimable."""
 
     verdict: Verdict
     analysis: str
@@ -55,6 +65,8 @@ class ClaimResult(Struct, frozen=True):
     exact_upper: str | None = None
     rests_on: list[str] | None = None
     with_nuisance_error: Verdict | None = None
+    reason: str | None = None
+    """Why the claim is not estimable, if it is not."""
 
 
 class Version(Struct, frozen=True):
@@ -94,10 +106,17 @@ class Results(Struct, frozen=True):
     study: Study
     registration: Registration
     claims: dict[str, ClaimResult]
-    analyses: dict[str, AnyFinding]
+    analyses: dict[str, AnyFinding | NotEstimable]
     cohorts: dict[str, CohortSummary]
     inputs: list[InputFile]
     provenance: Provenance
+
+    def findings(self, analysis: str) -> dict[str | None, AnyFinding]:
+        """What is estimable of an analysis: its overall finding, under None, and each subgroup's."""
+        whole = self.analyses[analysis]
+        found: dict[str | None, AnyFinding] = {} if isinstance(whole, NotEstimable) else {None: whole}
+        found.update(whole.groups.items())
+        return found
 
     def to_json(self) -> bytes:
         return to_json(self)

@@ -25,6 +25,8 @@ class Need(NamedTuple):
     role: str
     term: Term
     where: Mask | None = None
+    drops: bool = True
+    """Whether `missing drop` leaves out a row on which it is blank. If not, the row is kept with its blank."""
 
 
 class Factor(NamedTuple):
@@ -119,8 +121,14 @@ def select_any(frame: Frame, needs: Sequence[Need], *, exact: bool = False) -> S
     needs = [*(Need("where", condition) for condition in call.filters), Need("weights", call.weights), *needs]
     states = []
     for need in needs:
-        if (state := frame.state(need.term, exact and need.role != "where")) is not None:
-            states.append((need.role, state * (frame.passes_filters & (True if need.where is None else need.where))))
+        state = frame.state(need.term, exact and need.role != "where")
+        if state is None:
+            continue
+        matters = frame.passes_filters if need.where is None else frame.passes_filters & need.where
+        if call.drop_missing and not need.drops:
+            matters = matters & (state >= FIRST_FAULT)
+        states.append((need.role, state * matters))
+
     rows = every = _counting(frame.height)
     dropped = every[:0]
     if states or call.filters:
