@@ -171,9 +171,12 @@ def panel(blocks, seed, frozen):
 GUESSES = "planning sd 2", "planning correlation 0.4", "planning slope 0.3", "planning treatment_sd 0.5"
 
 
-@pytest.mark.parametrize(("frozen", "lines"), [(True, ()), (False, ()), (True, ("absorb firm",))])
+ABSORBED = "absorb firm", f"planning sd {2 * 0.6**0.5}", "planning autocorrelation 0"
+
+
+@pytest.mark.parametrize(("frozen", "lines"), [(True, GUESSES), (False, GUESSES), (True, ABSORBED)])
 def test_an_effect_has_the_width_that_was_foreseen(tmp_path, frozen, lines):
-    blocks = slope(frozen, *GUESSES, *lines)
+    blocks = slope(frozen, *lines)
     widths = [real(tmp_path, blocks, d=panel(30, seed, frozen)).half_width for seed in range(30)]
     found = foresee(tmp_path, blocks)
     assert found.half_width == pytest.approx(np.mean(widths), rel=0.12)

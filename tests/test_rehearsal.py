@@ -121,12 +121,12 @@ def panel(*lines, blocks=200, rows=2, treatment="frozen d"):
 @pytest.mark.parametrize(
     ("treatment", "guess", "se"),
     [
-        ("frozen d", "planning correlation 0.5", math.sqrt(1.5 / 400) / 0.5),
-        ("d", "planning treatment_sd 0.5", math.sqrt(1 / 400) / 0.5),
+        ("frozen d", ["planning correlation 0.5"], math.sqrt(1.5 / 400) / 0.5),
+        ("d", ["planning treatment_sd 0.5", "planning correlation 0"], math.sqrt(1 / 400) / 0.5),
     ],
 )
 def test_an_effect_has_the_power_of_its_design(tmp_path, treatment, guess, se):
-    text, table = panel("planning slope 0.25", "planning sd 1", guess, treatment=treatment)
+    text, table = panel("planning slope 0.25", "planning sd 1", *guess, treatment=treatment)
     found = rehearsal(tmp_path, text, 400, t=table).analyses["it"]
     assert found.overall.half_width.median == pytest.approx(Z * se, rel=0.06)
     assert near(found.claims["up"].supported, stats.norm.cdf(0.25 / se - Z), 400)
@@ -134,7 +134,7 @@ def test_an_effect_has_the_power_of_its_design(tmp_path, treatment, guess, se):
 
 
 def test_a_claim_on_the_boundary_is_false_and_seldom_supported(tmp_path):
-    text, table = panel("planning slope 0.1", "planning sd 1", "claim edge: estimate > 0.1")
+    text, table = panel("planning slope 0.1", "planning sd 1", "planning correlation 0", "claim edge: estimate > 0.1")
     edge = rehearsal(tmp_path, text, 200, t=table).analyses["it"].claims["edge"]
     assert edge.true.share == 0
     assert near(edge.supported, 0.025, 200)
@@ -185,7 +185,7 @@ def test_real_outcomes_change_nothing(tmp_path):
 
 
 def test_outcomes_beside_the_frozen_columns_are_not_read(tmp_path):
-    text, table = panel("planning slope 0.25", "planning sd 1")
+    text, table = panel("planning slope 0.25", "planning sd 1", "planning correlation 0")
     header, *rows = table.splitlines()
     unreadable = "\n".join([header + ",y", *(row + ",nonsense" for row in rows)])
     assert rehearsal(tmp_path, text, 3, t=unreadable) == rehearsal(tmp_path, text, 3, t=table)
@@ -204,7 +204,7 @@ def test_a_pilot_gives_the_design_but_not_the_outcomes(tmp_path):
 
 
 def test_the_seed_decides_the_result_and_the_workers_do_not(tmp_path):
-    text, table = panel("planning slope 0.25", "planning sd 1")
+    text, table = panel("planning slope 0.25", "planning sd 1", "planning correlation 0")
     text += TABLES + comparison(*NOISY, "planning spread 1", name="other")
     alone = rehearsal(tmp_path, text, 30, t=table, units=FORECASTS)
     assert rehearsal(tmp_path, text, 30, workers=Processes(2)).to_json() == alone.to_json()
@@ -240,8 +240,11 @@ UP = "planning width 1", "restrict up: tau increasing in x"
         ((TABLES + comparison(BOX[0], "planning truth -x", *UP), ""), "`planning truth -x` breaks"),
         ((TABLES + comparison(*BOX, UP[0], "restrict r: tau >= 0 where known(se)"), ""), "`restrict r` needs `se`"),
         ((SHARED + comparison(*NOISY), ""), "several rows share one `benchmark`"),
-        (panel("planning slope 0", "planning sd 1", treatment="d"), "Add `planning treatment_sd VALUE`"),
-        (panel("planning slope 0", "planning sd 1", blocks=2), "error[E511]"),
+        (
+            panel("planning slope 0", "planning sd 1", "planning correlation 0", treatment="d"),
+            "Add `planning treatment_sd`",
+        ),
+        (panel("planning slope 0", "planning sd 1", "planning correlation 0", blocks=2), "error[E511]"),
         (corpus("audit random", "estimate mean of label", size=50), "Write `audit random N`"),
         (corpus("audit random 9", "estimate mean of label", size=50, machine="number"), "only labels of 0 and 1"),
     ],
@@ -258,7 +261,11 @@ def test_a_pilot_that_does_not_exist_is_an_error(tmp_path):
 
 
 def test_a_file_that_is_still_to_come_skips_only_its_own_analyses(tmp_path):
-    text = panel("planning slope 0", "planning sd 1")[0] + TABLES + comparison(*NOISY, name="other")
+    text = (
+        panel("planning slope 0", "planning sd 1", "planning correlation 0")[0]
+        + TABLES
+        + comparison(*NOISY, name="other")
+    )
     found = rehearsal(tmp_path, text, 2, units=FORECASTS)
     assert list(found.analyses) == ["other"]
     assert "`t.csv` does not exist yet" in found.skipped["it"][0].remedy

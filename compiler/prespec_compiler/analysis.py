@@ -30,8 +30,8 @@ class Shared(TypedDict):
 class Guess(NamedTuple):
     """What a `planning` name may be given."""
 
-    least: float
-    most: float
+    least: Fraction | float
+    most: Fraction | float
     rule: str
     by_row: bool = False
 
@@ -43,6 +43,7 @@ ANY_SIGN = Guess(-1e50, 1e50, "a number from -1e50 to 1e50")
 NOT_NEGATIVE = Guess(0, 1e50, "a number from 0 to 1e50")
 POSITIVE = Guess(1e-50, 1e50, "a positive number")
 SHARE = Guess(0, 1, "a number from 0 to 1")
+AUTOCORRELATION = Guess(Fraction("-0.99"), Fraction("0.99"), "a number from -0.99 to 0.99")
 
 
 def claims_of(body: Body) -> list[Clause]:

@@ -5,6 +5,7 @@ from typing import Any
 from prespec_compiler import discipline
 from prespec_compiler.analysis import (
     ANY_SIGN,
+    AUTOCORRELATION,
     POSITIVE,
     SHARE,
     argument,
@@ -21,7 +22,14 @@ from prespec_compiler.terms import columns_of, exact_text, number
 from prespec_grammar.syntax import Name
 
 MAX_REPEATS = 1000
-PLANNED = {"slope": ANY_SIGN, "sd": POSITIVE, "treatment_sd": POSITIVE, "correlation": SHARE}
+PLANNED = {
+    "slope": ANY_SIGN,
+    "sd": POSITIVE._replace(by_row=True),
+    "treatment_sd": POSITIVE,
+    "correlation": SHARE,
+    "autocorrelation": AUTOCORRELATION,
+    "period": ANY_SIGN._replace(by_row=True),
+}
 
 
 def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
@@ -44,7 +52,7 @@ def lower_effect(name: str, body: Body, cohort: Cohort) -> Effect:
         body.limit(errors, which, lambda size: 0 <= size <= 1e50, "a number from 0 to 1e50")
     _check_pairs(body, treatment, drift, folds, repeats)
     design = [*selection(body, cohort), treatment, block, weights, drift, folds, *body.all("controls", "absorb")]
-    unprotected = discipline.enforce(cohort.scope, outcome, body.findings, design=design)
+    unprotected = discipline.enforce(cohort.scope, outcome, body.findings, design=design, frozen=body.all("planning"))
     by_column = column_of(folds)
     kind: Any = drift and drift.form.removeprefix("drift_")
     return Effect(

@@ -33,10 +33,16 @@ from prespec_runtime.tables.shelf import read_tables, used_tables
 from prespec_runtime.tables.typed import Held
 
 _MOST = 2**50
+NO_ROW_IS_LOST = "No row is taken to lose its outcome. Those that `missing drop` removes will cost width."
 
 
 class Unplannable(Exception):
     """The message says what is lacking, and how to supply it."""
+
+    def __init__(self, message: str, code: Code = Code.MISSING_STATEMENT) -> None:
+        """`code` is that of the error with which a rehearsal skips the analysis."""
+        super().__init__(message)
+        self.code = code
 
 
 class _Constants(Evaluator):
@@ -77,7 +83,7 @@ class Outlook:
 
     def require_known(self, *terms: Term) -> None:
         if unknown := self.unknown(*terms):
-            raise Unplannable(why_unknown(self.plan, self.frame, unknown))
+            raise Unplannable(why_unknown(self.plan, self.frame, unknown), Code.NOT_FROZEN)
 
     def stream(self, needs: Iterable[Need]) -> Stream:
         frame, wanted = self.frame, list(needs)
@@ -86,7 +92,7 @@ class Outlook:
         stream = Stream(self.call, self.plan, Cohort.of(frame, self.context), self.context, lambda *_: wanted)
         self.notes += stream.tally.subgroups(self.call, stream.place)[1]
         if frame.call.drop_missing:
-            self.notes.append("No row is taken to lose its outcome. Those that `missing drop` removes will cost width.")
+            self.notes.append(NO_ROW_IS_LOST)
         return stream
 
     def job(self, needs: Iterable[Need]) -> Job:

@@ -56,5 +56,5 @@ class Recipe:
         if isinstance(call, Compare):
             world = CompareWorld(call, design, self.folder)
         else:
-            world = EffectWorld(call, design) if isinstance(call, Effect) else MeasureWorld(call, design)
+            world = EffectWorld(call, design, self.folder) if isinstance(call, Effect) else MeasureWorld(call, design)
         return Trial(self.plan, design, world, self.folder)
