@@ -286,3 +286,28 @@ def test_shares_have_wilsons_interval(count):
 def test_the_median_has_the_textbook_order_statistics():
     found = summary.median([float(value) for value in range(1, 101)])
     assert (found.median, found.lower, found.upper) == (50.5, 40, 61)
+
+
+def test_a_subgroup_that_is_sometimes_not_estimable_is_counted_so(tmp_path):
+    lines = "audit probability 0.04", "estimate mean of label", "by y", 'claim any: estimate > -99 for "1"'
+    text, table = corpus(*lines, size=100)
+    found = rehearsal(tmp_path, text, 100, t=table).analyses["it"]
+    claim = found.claims["any"]
+    assert 0.2 < claim.not_estimable.share == found.groups["1"].not_estimable.share < 1
+    assert claim.supported.share + claim.undecided.share + claim.not_estimable.share == pytest.approx(1)
+
+
+def test_one_model_needs_a_spread_in_both_commands(tmp_path):
+    text = TABLES + block("compare it on c", "forecast a", *NOISY)
+    spec = prespec.load(write_study(tmp_path, text, units=FORECASTS))
+    assert "`planning spread`" in spec.prospects().analyses["it"].notes[0]
+    with pytest.raises(prespec.PrespecError, match="planning spread"):
+        spec.rehearse(runs=2)
+
+
+def test_unknown_degrees_of_freedom_stop_both_commands(tmp_path):
+    lines = [line.replace("gaussian se", "estimated se df high") for line in NOISY]
+    spec = prespec.load(write_study(tmp_path, TABLES + comparison(*lines), units=FORECASTS))
+    assert "Declare `high` `frozen`" in spec.prospects().analyses["it"].notes[0]
+    with pytest.raises(prespec.PrespecError, match="Declare `high` `frozen`"):
+        spec.rehearse(runs=2)

@@ -35,6 +35,8 @@ def _analysis(name: str, found: Rehearsed) -> list[str]:
         lines.append(
             _entry("subgroup", f"{level}: coverage {_coverage(group)}; half-width {_width(group, found.target)}")
         )
+    for level, reason in found.not_estimable.items():
+        lines.append(_entry("subgroup", f"{level}: not estimable in any run. {reason}"))
     lines += [_entry("claim", f"{claim}: {_power(power)}") for claim, power in found.claims.items()]
     causes = "".join(f"; {counted(count, 'run')}: {message}" for message, count in found.refusals.items())
     return [*lines, _entry("refused", f"{_share(found.refused)} of runs{causes}")]
@@ -42,7 +44,10 @@ def _analysis(name: str, found: Rehearsed) -> list[str]:
 
 def _coverage(found: Performance) -> str:
     promised = numbers.confidence(round(1 - found.nominal, 12))
-    return f"{_share(found.coverage)} against a promised {promised}"
+    among = (
+        f" in the {1 - found.not_estimable.share:.1%} of runs with an interval," if found.not_estimable.share else ""
+    )
+    return f"{_share(found.coverage)}{among} against a promised {promised}"
 
 
 def _width(found: Performance, target: float | None) -> str:
@@ -55,7 +60,13 @@ def _width(found: Performance, target: float | None) -> str:
 
 def _power(power: Power) -> str:
     truth = {0.0: "false in every run", 1.0: "true in every run"}.get(power.true.share, f"true in {_share(power.true)}")
-    return f"supported in {_share(power.supported)} of runs, refuted in {_share(power.refuted)}; {truth}"
+    if power.not_estimable.share == 1:
+        return "not estimable in any run"
+
+    verdicts = f"supported in {_share(power.supported)} of runs, refuted in {_share(power.refuted)}"
+    if power.not_estimable.share:
+        verdicts += f", not estimable in {_share(power.not_estimable)}"
+    return f"{verdicts}; {truth}"
 
 
 def _share(of: Share) -> str:

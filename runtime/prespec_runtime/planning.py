@@ -164,7 +164,7 @@ def _prospect(outlook: Outlook) -> Prospect:
     try:
         parts = kind.foresee(outlook.call, outlook)
     except Unplannable as lack:
-        return _assembled(outlook, {None: Prospect()}, [str(lack)])
+        return _assembled(outlook, {None: Prospect()}, [str(lack), *outlook.notes])
     return _assembled(outlook, parts, outlook.notes)
 
 

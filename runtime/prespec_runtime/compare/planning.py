@@ -50,14 +50,15 @@ def _stand_in(call: Compare, outlook: Outlook) -> Compare:
         wanted["width"] = "the width of each unit's box"
     if len(models_of(call, outlook.frame)) == 1:
         wanted["truth"] = "each unit's expected effect, on which the width for a single model rests"
+        if not call.restrictions:
+            wanted["spread"] = "the standard deviation of the effects around it"
     outlook.require(wanted)
     if guessed:
         noise = structs.replace(noise, scales=(outlook.given["se"],) * len(noise.scales))
     elif "se" in outlook.given:
         outlook.notes.append("The noise is known already, and is used in place of `planning se`.")
-    if outlook.unknown(noise.df):
-        noise = structs.replace(noise, df=None)
-        outlook.notes.append("The degrees of freedom are not frozen, and are taken to be many. Few will cost width.")
+    if noise.df:
+        outlook.require_known(noise.df)
     dependence = call.dependence or Dependence("independent", None)
     if dependence.kind == "correlation" and not (outlook.context.folder / str(dependence.argument)).exists():
         raise Unplannable(f"The correlation matrix `{dependence.argument}` does not exist yet. Supply it.")

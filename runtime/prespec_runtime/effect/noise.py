@@ -7,7 +7,8 @@ import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.effect.design import demeaned
-from prespec_runtime.effect.panel import Panel, tells_apart
+from prespec_runtime.effect.panel import Panel
+from prespec_runtime.estimability import not_estimable
 from prespec_runtime.planning import equicorrelated
 
 _ROWS_FOR_SCALE = 50_000
@@ -29,13 +30,10 @@ class GaussianNoise:
         self._own: _Autoregression | None = None
 
         if autocorrelation:
-            assert panel.period is not None
             assert panel.times is not None
-            if panel.within and correlation:
-                self._shared = _Autoregression(panel.block.codes, panel.times, autocorrelation)
-            if tells_apart(panel.units, panel.period):
+            if panel.follows_units:
                 self._own = _Autoregression(panel.units.codes, panel.times, autocorrelation)
-            elif not panel.within:
+            if correlation and (panel.within or not panel.follows_units):
                 self._shared = _Autoregression(panel.block.codes, panel.times, autocorrelation)
 
         self._scale = self._scale_after_absorbing() if panel.within and (correlation or autocorrelation) else 1.0
@@ -64,14 +62,13 @@ class GaussianNoise:
 
 
 class _Autoregression:
-    """A stationary Gaussian AR(1) process of variance 1 for each series. A gap of k periods is a lag of k."""
+    """A stationary Gaussian AR(1) process of variance 1 for each series. A step is from one of its periods to its next."""
 
     def __init__(self, series: Indices, times: Indices, autocorrelation: float) -> None:
         span = int(times.max()) + 1
         points, self._point_of_row = np.unique(series * span + times, return_inverse=True)
         goes_on = np.diff(points // span) == 0
-        lags = np.where(goes_on, np.diff(points), 1)
-        self._links = np.append(0.0, np.where(goes_on, autocorrelation**lags, 0.0))
+        self._links = np.append(0.0, np.where(goes_on, autocorrelation, 0.0))
         """Each point's correlation with the one before it."""
 
     def draw(self, random: np.random.Generator) -> Floats:
@@ -108,15 +105,16 @@ class PilotNoise:
     """Of each row in its block."""
 
     @staticmethod
-    def of(panel: Panel, residuals: Floats) -> "PilotNoise | None":
-        """NaN marks a row without a residual. None if some block is longer than every donor."""
+    def of(panel: Panel, residuals: Floats) -> "PilotNoise":
+        """NaN marks a row without a residual."""
         block = panel.block.codes
         lengths = np.bincount(block)
         complete = np.flatnonzero(np.bincount(block, np.isnan(residuals)) == 0)
         donors = complete[np.argsort(-lengths[complete], kind="stable")]
         choices = np.searchsorted(-lengths[donors], -lengths, side="right")
         if not choices.all():
-            return None
+            message = f"no `{panel.block.name}` has an outcome on all its rows and is as long as the longest"
+            raise not_estimable(message, "Give a pilot with some complete blocks.")
 
         times = np.zeros_like(block) if panel.times is None else panel.times
         order = np.lexsort((times, panel.units.codes, block))

@@ -56,6 +56,11 @@ class Panel:
         return bool(longest >= _FEWEST_ROWS and (self.within or self.candidates))
 
     @property
+    def follows_units(self) -> bool:
+        """Whether each unit has one row in a period. If not, each period is a new sample from the block."""
+        return self.period is not None and tells_apart(self.units, self.period)
+
+    @property
     def sharers(self) -> Factor:
         """The groups of rows that share a shock. Where the block's own level is absorbed, each period has its own."""
         return crossing(self.block, self.period) if self.within and self.period else self.block
@@ -64,7 +69,7 @@ class Panel:
     def shares_shocks(self) -> bool:
         """Whether several rows share a shock that no fixed effect removes."""
         sharers = self.sharers
-        is_absorbed = any(factor.constant_within(sharers) and sharers.constant_within(factor) for factor in self.within)
+        is_absorbed = any(sharers.constant_within(factor) for factor in self.within)
         return not is_absorbed and not tells_apart(sharers)
 
 
@@ -128,6 +133,13 @@ def _in_natural_order(period: Factor) -> Indices | None:
 
 def _units(selection: Selection, block: Factor, within: tuple[Factor, ...], period: Factor) -> Factor:
     """The block, split by what stays with a unit over time: its absorbed effects, and the rest of its key."""
+    if tells_apart(block, period):
+        return block
+
     key = [selection.factor(Column(name)) for name in selection.frame.base.call.key]
-    lasting = [factor for factor in (*within, *key) if not period.constant_within(factor)]
+    lasting = [
+        factor
+        for factor in (*within, *key)
+        if not period.constant_within(factor) and not factor.constant_within(period)
+    ]
     return crossing(block, *lasting)

@@ -25,13 +25,10 @@ def has_pilot(call: Effect, outlook: Outlook) -> bool:
     return not is_frozen and not outlook.unknown(call.outcome)
 
 
-def pilot_noise(call: Effect, panel: Panel, points: Points, job: Job) -> PilotNoise | None:
-    """What the study's own analysis leaves of the pilot's outcome, ready to resample. None if no block can lend it."""
+def pilot_noise(call: Effect, panel: Panel, points: Points, job: Job) -> PilotNoise:
+    """What the study's own analysis leaves of the pilot's outcome, ready to resample."""
     selection = job.selection
     present = ~selection.among(selection.frame.value(call.outcome).absent)
-    if PilotNoise.of(panel, np.where(present, 0.0, np.nan)) is None:
-        return None
-
     whole = points.sample()
     sample = whole.weighted(np.flatnonzero(present), points.block_weights)
     folds = call.folds if isinstance(call.folds, int) else 0
@@ -43,7 +40,6 @@ def pilot_noise(call: Effect, panel: Panel, points: Points, job: Job) -> PilotNo
     residuals = np.where(present, 0.0, np.nan)
     residuals[fit.sample.rows] = _with_leverage_restored(fit)
     noise = PilotNoise.of(panel, residuals)
-    assert noise is not None
 
     # Out-of-fold residuals hold the learner's error, which each simulated fit would add a second time.
     random = np.random.default_rng([job.seed, 3])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Effect
 from prespec_runtime.distributions import student_above
 from prespec_runtime.effect import inference
@@ -12,6 +13,7 @@ from prespec_runtime.effect.fitting import TREES, CrossFit
 from prespec_runtime.effect.folds import FEWEST_BLOCKS
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.effect.simulation import Simulation
+from prespec_runtime.estimability import is_not_estimable, reason_of
 from prespec_runtime.job import in_part
 from prespec_runtime.planning import Outlook, mean_and_error
 from prespec_runtime.prospects import Prospect, Size
@@ -30,9 +32,14 @@ def foresee(call: Effect, outlook: Outlook) -> dict[str | None, Prospect]:
     found = {}
     with job.context.progress(call.name, len(job.parts)) as advance:
         for part in job.parts:
-            with in_part(call, part):
-                sample = whole.weighted(part.members, points.block_weights)
-                found[part.level] = _prospect(simulation, sample, part.alpha, outlook)
+            try:
+                with in_part(call, part):
+                    sample = whole.weighted(part.members, points.block_weights)
+                    found[part.level] = _prospect(simulation, sample, part.alpha, outlook)
+            except PrespecError as error:
+                if part.level is None or not is_not_estimable(error):
+                    raise
+                found[part.level] = Prospect(notes=[f"It would not be estimable. {reason_of(error)}"])
             found[part.level].rows = len(whole.rows[part.members])
             advance(1)
     return found

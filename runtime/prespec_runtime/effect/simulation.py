@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from prespec_compiler.diagnostics import Code, listing
+from prespec_compiler.diagnostics import Code, PrespecError, listing
 from prespec_compiler.plan import Effect
 from prespec_compiler.terms import Column, Term, number, show
 from prespec_runtime.arrays import Floats
@@ -17,6 +17,7 @@ from prespec_runtime.effect.noise import GaussianNoise, PilotNoise
 from prespec_runtime.effect.panel import Panel, tells_apart
 from prespec_runtime.effect.pilot import has_pilot, pilot_noise
 from prespec_runtime.effect.points import Points
+from prespec_runtime.estimability import is_not_estimable, reason_of
 from prespec_runtime.planning import Outlook, Unplannable, is_shared, outcome_joins
 from prespec_runtime.tables.selection import Need, Selection
 
@@ -112,11 +113,12 @@ class Simulation:
         if self.draws_treatment or not has_pilot(call, self._outlook):
             return None
 
-        noise = pilot_noise(call, panel, self.points, self.job)
-        if noise is None:
-            self._outlook.notes.append(
-                f"The pilot's outcomes are not used: it has no complete `{call.block}` as long as the longest."
-            )
+        try:
+            noise = pilot_noise(call, panel, self.points, self.job)
+        except PrespecError as error:
+            if not is_not_estimable(error):
+                raise
+            self._outlook.notes.append(f"The pilot's outcomes are not used. {reason_of(error)}")
             return None
 
         self.notes.append(
@@ -135,6 +137,11 @@ class Simulation:
         autocorrelation = 0.0 if tells_apart(panel.block) else outlook.number("autocorrelation") or 0.0
         if autocorrelation and panel.times is None:
             raise Unplannable(_why_no_order(panel))
+        if autocorrelation and not correlation and not panel.follows_units:
+            raise Unplannable(
+                f"Several rows of one `{block}` share a period, and nothing says which row follows which. Put the unit "
+                "in the table's `key`. If each period is a new sample, give a `planning correlation` above 0."
+            )
 
         self.notes.append(f"The noise is Gaussian, with sd {show(outlook.given['sd'])}.")
         if panel.shares_shocks:
@@ -145,7 +152,10 @@ class Simulation:
         elif panel.within:
             self._note_unused(["correlation"], f"`absorb` removes what the rows of one `{block}` share")
         if autocorrelation and panel.period:
-            self.notes.append(f"Its autocorrelation is {autocorrelation:g} from one `{panel.period.name}` to the next.")
+            whose = "Its" if panel.follows_units else "That share's"
+            self.notes.append(
+                f"{whose} autocorrelation is {autocorrelation:g} from one `{panel.period.name}` to the next."
+            )
         return GaussianNoise(panel, correlation, autocorrelation)
 
     def _wanted(self, panel: Panel) -> dict[str, str]:

@@ -57,6 +57,8 @@ class CompareWorld:
         design.choose_rows(self.call, needs, ("truth", "spread", "width"))
         design.require_own_values("box" if call.box else "benchmark", call.box or [*filter(None, [call.benchmark])])
         selection, models = design.selection, models_of(call, design.frame)
+        if len(models) == 1 and not call.restrictions:
+            design.guess("spread", "the standard deviation of the effects around `planning truth`")
         self.covers = "every pair's true difference in risk, all at once" if len(models) > 1 else "the true risk"
         self.forecasts = {name: selection.numbers(term) for name, term in models.items()}
         self.weights, self.parts = selection.weights, design.parts()

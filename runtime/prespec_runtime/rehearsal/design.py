@@ -9,7 +9,7 @@ from prespec_compiler.diagnostics import Code, PrespecError, listing, refusal
 from prespec_compiler.plan import Analysis, Plan
 from prespec_compiler.terms import Column, Term, show
 from prespec_runtime.arrays import Floats, Indices
-from prespec_runtime.planning import constant, is_shared, outcome_joins, unknown_columns, why_unknown
+from prespec_runtime.planning import NO_ROW_IS_LOST, constant, is_shared, outcome_joins, unknown_columns, why_unknown
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Need, Selection, select
 
@@ -66,12 +66,16 @@ class Design:
     ) -> None:
         """The rows that the call, which names the simulated columns, would use if none of those were blank."""
         frame = self.frame.with_numbers(dict.fromkeys(self._simulated, np.zeros(self.frame.height)))
-        wanted = [*needs(call, frame), *([Need("by", Column(self.by))] if self.by else [])]
+        wanted = needs(call, frame)
+        if self.by:
+            self.require_known("by", Column(self.by))
         self.require_known("where", *frame.call.filters)
         self.require_known("weights", frame.call.weights)
         for need in wanted:
             self.require_known(need.role, need.term)
         self.selection = selection = select(frame, wanted)
+        if frame.call.drop_missing and NO_ROW_IS_LOST not in self.notes:
+            self.notes.append(NO_ROW_IS_LOST)
         for name in self.planning.keys() & set(guesses):
             state = frame.state(self.planning[name])
             frame.require_present(None if state is None else state[selection.rows], selection.rows, f"planning {name}")

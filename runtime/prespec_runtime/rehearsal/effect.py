@@ -23,7 +23,8 @@ class EffectWorld:
         try:
             self.simulation = Simulation(call, outlook)
         except Unplannable as lack:
-            raise design.refusal(lack.code, "its outcomes cannot be simulated", str(lack)) from None
+            remedy = " ".join([str(lack), *outlook.notes])
+            raise design.refusal(lack.code, "its outcomes cannot be simulated", remedy) from None
         design.notes += [*self.simulation.notes, *outlook.notes]
 
         self.outcome = design.new_column("outcome")

@@ -27,13 +27,14 @@ class Median(Struct, frozen=True):
 
 
 class Performance(Struct, frozen=True):
-    """Of the whole cohort or one subgroup. `target_met` counts a refused draw as a miss; the others leave it out."""
+    """Of the whole cohort or one subgroup. A draw without an interval misses the target, and has no coverage or width."""
 
     rows: int
     nominal: float
     coverage: Share
     half_width: Median
     target_met: Share | None
+    not_estimable: Share
 
 
 class Power(Struct, frozen=True):
@@ -43,6 +44,7 @@ class Power(Struct, frozen=True):
     supported: Share
     refuted: Share
     undecided: Share
+    not_estimable: Share
     true: Share
 
 
@@ -58,6 +60,8 @@ class Rehearsed(Struct, frozen=True):
     claims: dict[str, Power]
     refused: Share
     refusals: dict[str, int]
+    not_estimable: dict[str, str]
+    """The subgroups that had no interval in any draw, and so are missing from `groups`, each with the reason."""
 
 
 class Rehearsal(Struct, frozen=True):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
+from prespec_compiler.plan import Claim
 from prespec_runtime.rehearsal.record import Median, Performance, Power, Rehearsed, Share
 from prespec_runtime.rehearsal.trial import Run, Trial
 
@@ -14,34 +15,50 @@ _MOST_REFUSALS = 5
 
 
 def summarise(trial: Trial, runs: Sequence[Run]) -> Rehearsed:
-    """At least one run must have an answer."""
-    call, answered = trial.world.call, [run for run in runs if not run.refusal]
-
-    def performance(level: str | None) -> Performance:
-        scores = [run.scores[level] for run in answered]
-        return Performance(
-            rows=scores[0].rows,
-            nominal=1 - (scores[0].error_rate or 0.0),
-            coverage=share(sum(score.covered for score in scores), len(scores)),
-            half_width=median([score.half_width for score in scores]),
-            target_met=share(sum(bool(score.target_met) for score in scores), len(runs)) if call.target else None,
-        )
-
-    def power(name: str, statement: str) -> Power:
-        verdicts = Counter(run.verdicts[name] for run in answered)
-        counts = verdicts["supported"], verdicts["refuted"], verdicts["undecided"], sum(run.true[name] for run in runs)
-        return Power(statement, *(share(count, len(runs)) for count in counts))
+    """The shares and medians of one analysis. At least one run must have an overall result."""
+    call = trial.world.call
+    has_target = bool(call.target)
+    scored = {level for run in runs for level in run.scores}
+    levels = [level for level in trial.design.parts() if level is not None and level in scored]
+    refusals = Counter(run.refusal[0].message for run in runs if run.refusal)
 
     return Rehearsed(
         kind=str(call.__struct_config__.tag),
         simulation=trial.design.notes,
         covers=trial.world.covers,
         target=float(Fraction(call.target)) if call.target else None,
-        overall=performance(None),
-        groups={level: performance(level) for level in answered[0].scores if level is not None},
-        claims={claim.name: power(claim.name, claim.statement.text) for claim in call.claims},
-        refused=share(len(runs) - len(answered), len(runs)),
-        refusals=dict(Counter(run.refusal[0].message for run in runs if run.refusal).most_common(_MOST_REFUSALS)),
+        overall=_performance(runs, None, has_target),
+        groups={level: _performance(runs, level, has_target) for level in levels},
+        claims={claim.name: _power(runs, claim) for claim in call.claims},
+        refused=share(refusals.total(), len(runs)),
+        refusals=dict(refusals.most_common(_MOST_REFUSALS)),
+        not_estimable={level: why for run in runs for level, why in run.gaps.items() if level not in scored},
+    )
+
+
+def _performance(runs: Sequence[Run], level: str | None, has_target: bool) -> Performance:
+    scores = [run.scores[level] for run in runs if level in run.scores]
+    met = sum(bool(score.target_met) for score in scores)
+    return Performance(
+        rows=scores[0].rows,
+        nominal=1 - (scores[0].error_rate or 0.0),
+        coverage=share(sum(score.covered for score in scores), len(scores)),
+        half_width=median([score.half_width for score in scores]),
+        target_met=share(met, len(runs)) if has_target else None,
+        not_estimable=share(len(runs) - len(scores), len(runs)),
+    )
+
+
+def _power(runs: Sequence[Run], claim: Claim) -> Power:
+    """A claim about a subgroup without rows has no true value, and counts as not true."""
+    verdicts = Counter(run.verdicts.get(claim.name, "not estimable") for run in runs)
+    return Power(
+        statement=claim.statement.text,
+        supported=share(verdicts["supported"], len(runs)),
+        refuted=share(verdicts["refuted"], len(runs)),
+        undecided=share(verdicts["undecided"], len(runs)),
+        not_estimable=share(verdicts["not estimable"], len(runs)),
+        true=share(sum(run.true.get(claim.name, False) for run in runs), len(runs)),
     )
 
 

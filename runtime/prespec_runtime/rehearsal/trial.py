@@ -11,11 +11,12 @@ from prespec_compiler.diagnostics import Diagnostic, PrespecError
 from prespec_compiler.plan import Claim, Plan
 from prespec_runtime.claims import decide
 from prespec_runtime.context import Context
-from prespec_runtime.executor import analyse
+from prespec_runtime.executor import attempt
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.rehearsal.design import Design
 from prespec_runtime.rehearsal.world import Truth, World
-from prespec_runtime.results.study import ClaimResult, Verdict
+from prespec_runtime.results.finding import Finding
+from prespec_runtime.results.study import NotEstimable, Verdict
 from prespec_runtime.tables.cohort import Cohort
 from prespec_runtime.workers import Workers
 
@@ -29,12 +30,14 @@ class Score(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A refused run has no scores and no verdicts."""
+    """What is not estimable has no score. A run with a `refusal` has no overall score; if it was a fault, no verdicts."""
 
     scores: dict[str | None, Score]
     verdicts: dict[str, Verdict]
     true: dict[str, bool]
-    refusal: tuple[Diagnostic, ...] = ()
+    refusal: tuple[Diagnostic, ...]
+    gaps: dict[str, str]
+    """Why each subgroup without a score is not estimable."""
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,23 @@ class Trial:
         random = np.random.default_rng([self.plan.study.seed, int(fingerprints([call.name])[0]), number])
         columns, truths = self.world.draw(random)
         true = {claim.name: _holds(claim, truths[claim.group]) for claim in call.claims if claim.group in truths}
-        claims: dict[str, ClaimResult] = {}
+
+        context = Context(self.folder, {}, workers=workers)
         try:
-            context = Context(self.folder, {}, workers=workers)
-            whole = analyse(call, self.plan, Cohort.of(self.design.filled(columns), context), context, claims)
+            analysed = attempt(call, self.plan, Cohort.of(self.design.filled(columns), context), context)
         except PrespecError as error:
-            return Run({}, {}, true, error.diagnostics)
+            return Run(scores={}, verdicts={}, true=true, refusal=error.diagnostics, gaps={})
+
+        whole = analysed.finding
+        findings: dict[str | None, Finding] = {} if isinstance(whole, NotEstimable) else {None: whole}
+        findings.update(whole.groups.items())
         scores = {
             level: Score(one.rows, one.error_rate, truths[level].is_covered(one), one.half_width, one.target_met)
-            for level, one in ((None, whole), *whole.groups.items())
+            for level, one in findings.items()
         }
-        return Run(scores, {name: result.verdict for name, result in claims.items()}, true)
+        verdicts = {name: result.verdict for name, result in analysed.claims.items()}
+        gaps = {level: gap.reason for level, gap in whole.not_estimable.items()}
+        return Run(scores, verdicts, true, analysed.refusal, gaps)
 
 
 def _holds(claim: Claim, truth: Truth) -> bool:
