@@ -64,6 +64,8 @@ class Registered(NamedTuple):
     digest: str
     outcomes_present: bool
     document: Path
+    not_estimable: tuple[str, ...] = ()
+    """A line for each analysis or subgroup that the frozen columns show will not be estimable."""
 
 
 class Amended(NamedTuple):
@@ -181,9 +183,9 @@ class Spec:
         from prespec.lock.registry import Evidence
 
         with self._registry(data, scheduler) as registry:
-            document = registry.register(Evidence(_optional(sign), timestamp))
+            document, not_estimable = registry.register(Evidence(_optional(sign), timestamp))
         head = registry.required().head
-        return Registered(head.digest, head.outcomes_present, document)
+        return Registered(head.digest, head.outcomes_present, document, tuple(not_estimable))
 
     def amend(
         self,

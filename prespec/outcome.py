@@ -96,9 +96,12 @@ class Outcome:
         for name, finding in results.analyses.items():
             if isinstance(finding, NotEstimable):
                 out.append(f"`{name}` is not estimable")
-            if finding.not_estimable:
-                out.append(f"`{name}` is not estimable in {counted(len(finding.not_estimable), 'subgroup')}")
-            if any(part.target_met is False for part in results.findings(name).values()):
+            parts = results.findings(name).values()
+            if finding.not_estimable and any(part.target is not None for part in parts):
+                out.append(
+                    f"`{name}` has no interval to meet its target in {counted(len(finding.not_estimable), 'subgroup')}"
+                )
+            if any(part.target_met is False for part in parts):
                 out.append(f"`{name}` misses its target")
         return out
 

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from itertools import product
 
 from prespec_compiler.scope import Scope
-from prespec_compiler.terms import Apply, Column, Constant, Term
+from prespec_compiler.terms import CONDITIONS, Apply, Column, Constant, Term
 
 Ends = tuple[float, float]
 ANYTHING = (-math.inf, math.inf)
-_CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "between", "among", "and", "or", "not", "known")
 _AT_CORNERS: dict[str, Callable[..., float]] = {
     "+": lambda a, b: a + b,
     "-": lambda a, b: a - b,
@@ -37,7 +36,7 @@ class Supports:
         if isinstance(term, Column):
             return self.scope.symbols[term.name].type == "flag"
         return isinstance(term, Apply) and (
-            term.op in _CONDITIONS or (term.op == "if" and all(map(self.is_flag, term.args[1:])))
+            term.op in CONDITIONS or (term.op == "if" and all(map(self.is_flag, term.args[1:])))
         )
 
     def levels(self, term: Term) -> tuple[str, ...] | None:

@@ -36,6 +36,7 @@ LABEL = Apply("label", ())
 MAX_DIGITS = 100
 MAX_EXPONENT = 300
 AGGREGATES = ("sum", "mean", "count")
+CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "between", "among", "and", "or", "not", "known")
 IRRATIONAL = ("log", "exp", "sqrt")
 _BINDING = {"if": 0, "or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7, "^": 8} | dict.fromkeys(
     ("==", "!=", "<", "<=", ">", ">=", "between", "among"), 4

@@ -29,6 +29,11 @@ def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | N
         f"Locked {spec}, {_presence(done.outcomes_present)}. Commit the lock, and publish its digest:",
         [done.digest, f"The text for a registry is in {done.document}."],
     )
+    if done.not_estimable:
+        say(
+            "Warning: the frozen columns cannot support all of the plan. Use `prespec amend` to change it.",
+            done.not_estimable,
+        )
 
 
 @click.command()

@@ -96,21 +96,25 @@ class Registry:
             raise broken(self.path, "the study has no lock", "Register it with `prespec lock`.")
         return self.lock
 
-    def register(self, evidence: Evidence) -> Path:
-        """Gives the path of the registration document."""
+    def register(self, evidence: Evidence) -> tuple[Path, list[str]]:
+        """Gives the path of the registration document, and a line for each thing that will not be estimable."""
         from prespec.lock.document import registration_document
+        from prespec_runtime.concealment import concealing
+        from prespec_runtime.design_check import check_design
 
         if self.lock:
             raise broken(self.path, "the study is already locked", "Record a change with `prespec amend --reason`.")
         self.require_plan()
         inputs = self.so_far()
+        not_estimable = concealing(self.plan.columns, lambda: check_design(self.plan, inputs.tables, self.context))
+
         plan, tables = msgspec.to_builtins(self.plan), inputs.snapshots(frozen_only=True)
         entry = self._entry(inputs, evidence, kind="lock", plan=plan, tables=tables)
         document = self.path.with_name(f"{self.path.stem}-registration-{entry.digest[:8]}.txt")
         self.lock = chain.append(
             self.path, None, entry, {document.name: registration_document(self.plan, entry).encode()}
         )
-        return document
+        return document, not_estimable
 
     def amend(self, reason: str, evidence: Evidence) -> None:
         if self.lock is None:

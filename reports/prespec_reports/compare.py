@@ -36,6 +36,10 @@ _BOXED = (
     "Each true effect is known only to lie in a range. The least and greatest risks were computed in exact rational "
     "arithmetic."
 )
+_NOISELESS = (
+    "The declared noise is zero on every row, so the results are arithmetic on these rows. They have no confidence "
+    "level, and say nothing of other rows that the same process might give."
+)
 _PAIRED = (
     "A difference is bounded directly, with the same effects under both models, so one model can win although the two "
     "ranges of risk overlap."
@@ -74,9 +78,8 @@ def claim_words(result: ClaimResult, finding: CompareFinding) -> tuple[str, str]
     }[claim.relation]
     rival = "its best rival" if claim.relation == "best" else second
     low, high = numbers.ends(result)
-    evidence = [
-        f"The difference, {first} minus {rival}, lies between {low} and {high}{units}, {wording.sureness(finding)}."
-    ]
+    size = f"is {low}" if low == high else f"lies between {low} and {high}"
+    evidence = [f"The difference, {first} minus {rival}, {size}{units}, {wording.sureness(finding)}."]
     if result.breakdown is not None and 0 < result.breakdown < math.inf:
         bias = numbers.at_least(result.breakdown) + wording.units(finding)
         evidence.append(f"The verdict survives any bias of less than {bias} in each unit.")
@@ -153,6 +156,8 @@ def method(finding: CompareFinding) -> str:
     )
     bias = wording.declared(finding, "bias", "bias_range")
     allowed = bias and f"Each benchmark was allowed a bias {'in' if bias.startswith('[') else 'of up to'} {bias}."
+    if finding.noiseless:
+        return wording.sentences(scored, _NOISELESS, _without_benchmark(finding), allowed)
     if finding.error_rate is None:
         bounded = _RESTRICTED if finding.restrictions else _BOXED
         return wording.sentences(scored, bounded, _PAIRED * bool(finding.pairs), allowed)
@@ -211,7 +216,7 @@ def _pairs_to_show(finding: CompareFinding, claims: list[ClaimResult]) -> list[e
 def _choice(finding: CompareFinding) -> str:
     least = numbers.at_most(max(finding.models[name].regret for name in finding.minimax))
     units, sure = wording.units(finding, squared=True), wording.sureness(finding)
-    if finding.selected is None:
+    if finding.selected is None or finding.noiseless:
         return f"The least bound on regret is that of {' or '.join(finding.minimax)}: at most {least}{units}, {sure}."
     regret = finding.models[finding.selected].regret
     return wording.sentences(

@@ -109,11 +109,12 @@ def risks_figure(finding: CompareFinding) -> Forest:
         for name, model in finding.models.items()
     ]
     unbiased = "It ignores the declared bias." if finding.largest_bias else "It is unbiased."
+    corrected = not finding.noiseless and any(model.risk is not None for model in finding.models.values())
     caption = wording.sentences(
-        f"A dot is the loss minus the noise variance, which can be negative. {unbiased}"
-        * any(model.risk is not None for model in finding.models.values()),
+        f"A dot is the loss minus the noise variance, which can be negative. {unbiased}" if corrected else "",
         "Do not rank the models by these intervals: all face the same effects, so their differences are known better."
-        * bool(finding.pairs),
+        if finding.pairs and not wording.is_plain_arithmetic(finding)
+        else "",
     )
     return forest(
         "Risk of each model",

@@ -104,11 +104,6 @@ def bounds(of: Bounded) -> str:
     return Shown(" to ".join(ends(of)), of.lower, of.upper)
 
 
-def rough(value: float, rounding: str) -> str:
-    """Two digits, for a guide."""
-    return _spell(Context(prec=2, rounding=rounding).create_decimal(repr(value)).normalize())
-
-
 def in_full(value: Decimal | float) -> str:
     return _spell(Decimal(str(value)).normalize())
 
@@ -123,7 +118,11 @@ def _decimal(value: float, fraction: str | None, rounding: str) -> Decimal:
 def _place_of(low: Decimal, high: Decimal) -> int:
     finite = [end for end in (low, high) if end.is_finite()] or [Decimal(1)]
     size = max(map(abs, finite))
-    return max(_place(finite[-1] - finite[0] or size, _DIGITS), _place(size, 12))
+    width = finite[-1] - finite[0]
+
+    # One number, rounded outward to the two floats beside it, has no width to set the place by.
+    is_one_number = abs(width) <= 2 * math.ulp(size)
+    return max(_place(size if is_one_number else width, _DIGITS), _place(size, 12))
 
 
 def _place(number: Decimal, digits: int) -> int:

@@ -50,7 +50,16 @@ def declared(finding: Finding, *forms: str) -> str | None:
     return ", ".join(one.text.removeprefix(FORMS[one.form].opening).strip() for one in said) if said else None
 
 
+def is_plain_arithmetic(finding: Finding) -> bool:
+    """Whether every true effect is known: there is a benchmark on each row, with no noise and no bias."""
+    if not isinstance(finding, CompareFinding):
+        return False
+    return finding.noiseless and finding.selected is not None and not finding.largest_bias
+
+
 def sureness(finding: Finding) -> str:
+    if is_plain_arithmetic(finding):
+        return "by exact arithmetic on these rows"
     if finding.error_rate is None:
         return "for all effects that the assumptions allow"
     return f"with {numbers.confidence(finding.error_rate)} confidence"
@@ -58,8 +67,9 @@ def sureness(finding: Finding) -> str:
 
 def subgroups(groups: Mapping[str, Finding]) -> str:
     """Exact bounds, and a lone subgroup, pay nothing for holding together."""
-    shared = len(groups) > 1 and all(group.error_rate is not None for group in groups.values())
-    return "The subgroups' intervals hold together, so each is wider than it would be alone." * shared
+    if sum(group.error_rate is not None for group in groups.values()) < 2:
+        return ""
+    return "The subgroups' intervals hold together, so each is wider than it would be alone."
 
 
 def target(finding: Finding) -> str:

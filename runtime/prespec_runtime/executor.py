@@ -77,12 +77,11 @@ def analyse(call: Analysis, plan: Plan, cohort: Cohort, context: Context, claims
 
 def attempt(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> Analysed:
     """Carry out one analysis. What the data cannot support is `not estimable`; a fault in the spec or a file is raised."""
-    kind = kind_of(call)
-    stream = Stream(call, plan, cohort, context, kind.needs, exact=not call.uses_error_rate)
+    stream = Stream(call, plan, cohort, context, kind_of(call).needs, exact=not call.uses_error_rate)
 
     answers: dict[str | None, Answer | PrespecError]
     try:
-        answers = _answers(kind, call, stream)
+        answers = answers_of(call, stream)
     except NoRows as error:
         answers = {None: error}
         tally = error.tally
@@ -103,6 +102,9 @@ def attempt(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> Ana
     overall = answers[None]
     whole: AnyFinding | NotEstimable
     if isinstance(overall, PrespecError):
+        if stream.awaits_its_answer:
+            # The run is too early. If it went on, the lock would record the blanks as the outcomes.
+            raise overall
         whole = NotEstimable(planned=str(call.__struct_config__.tag), reason=reasons[None])
         _describe_rows(whole, call, cohort, tally.shares[None])
     else:
@@ -119,10 +121,10 @@ def attempt(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> Ana
     return Analysed(whole, _verdicts(call, answers, reasons), refusal)
 
 
-def _answers(kind: Kind, call: Analysis, stream: Stream) -> dict[str | None, Answer | PrespecError]:
+def answers_of(call: Analysis, stream: Stream) -> dict[str | None, Answer | PrespecError]:
     """For each part that has weight, its answer or why it is not estimable."""
     try:
-        found = kind.analyse(call, stream)
+        found = kind_of(call).analyse(call, stream)
     except PrespecError as error:
         if not is_not_estimable(error):
             raise

@@ -10,8 +10,10 @@ from prespec_compiler.plan import Analysis, Compare, Measure, Plan, ReadTable
 from prespec_compiler.terms import Column, Term
 from prespec_runtime.concealment import concealing
 from prespec_runtime.context import Context
+from prespec_runtime.design_check import check_design
+from prespec_runtime.estimability import reason_of
 from prespec_runtime.executor import kind_of
-from prespec_runtime.stream import Stream
+from prespec_runtime.stream import NoRows, Stream
 from prespec_runtime.tables.cohort import Cohort, early_cohorts
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.partitioned import Partitioned
@@ -20,7 +22,10 @@ from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
 
 
 def inspect_data(plan: Plan, context: Context) -> list[str]:
-    """A line for each file, cohort and analysis. Raises the faults that a run would meet in choosing its rows."""
+    """A line for each file, cohort and analysis.
+
+    Raises the faults that a run would meet in choosing its rows. The last lines are those of `check_design`.
+    """
     return concealing(plan.columns, partial(_inspect, plan, context))
 
 
@@ -29,6 +34,7 @@ def _inspect(plan: Plan, context: Context) -> list[str]:
     cohorts = early_cohorts(plan, tables, context)
     lines = [_table_line(call, tables.get(call.name)) for call in used_tables(plan)]
     faults: list[Diagnostic] = []
+    without_rows: list[NoRows] = []
     for declared in plan.cohorts:
         if (cohort := cohorts.get(declared.name)) is None:
             lines.append(f"Cohort `{declared.name}`: waits for the table `{declared.table}`.")
@@ -37,11 +43,17 @@ def _inspect(plan: Plan, context: Context) -> list[str]:
         for call in (call for call in plan.analyses if call.cohort == declared.name):
             try:
                 lines += _analysis_lines(call, plan, cohort, tables, context)
+            except NoRows as error:
+                without_rows.append(error)
+                lines.append(f"Analysis `{call.name}`: has no row to analyse. {reason_of(error)}")
             except PrespecError as error:
                 faults += error.diagnostics
+
+    if len(without_rows) == len(plan.analyses):
+        faults += [fault for error in without_rows for fault in error.diagnostics]
     if faults:
         raise PrespecError(*faults)
-    return lines
+    return lines + check_design(plan, tables, context)
 
 
 def _table_line(call: ReadTable, table: AnyTable | None) -> str:
@@ -92,7 +104,9 @@ def _analysis_lines(
     warnings = [said for (column, _), said in stream.tally.absent.items() if _all_frozen(frame, Column(column))]
     if awaited:
         return [f"{head}: waits for {listing(awaited)}.", *warnings]
-    warnings += stream.tally.subgroups(call, stream.place)[1]
+    for level in stream.tally.levels:
+        if not stream.tally.shares[level].rows:
+            warnings.append(f'`missing drop` leaves no row where `{call.by}` is "{level}", so that is not estimable.')
     if isinstance(call, Compare):
         warnings += _matrix_lines(call, stream, context)
     dropped = stream.tally.shares[None].dropped

@@ -9,7 +9,7 @@ import numpy as np
 
 from prespec_compiler.diagnostics import PrespecError, counted
 from prespec_compiler.plan import Analysis, Plan
-from prespec_compiler.terms import Column
+from prespec_compiler.terms import Column, Term
 from prespec_runtime.context import Context
 from prespec_runtime.job import Job, Part
 from prespec_runtime.tables.cohort import Cohort
@@ -148,10 +148,21 @@ class Stream:
         if any(text not in declared_levels(frame, Column(column)) for column, text in tally.absent):
             return True
 
-        tables = self.cohort.joined | {self.cohort.call.table: self.cohort.base}
         terms = [*frame.call.filters, frame.call.weights, *(need.term for need in self._needs(self.call, frame))]
+        return not all(self._filled(terms))
+
+    @property
+    def awaits_its_answer(self) -> bool:
+        """Whether every column of the outcome, the benchmark or the human labels is still blank throughout."""
+        filled = self._filled(self.call.answer)
+        return bool(filled) and not any(filled)
+
+    def _filled(self, terms: Sequence[Term]) -> list[bool]:
+        """For each stored column behind these terms, whether any row of its table has a value."""
+        frame = self.cohort.outline
+        tables = self.cohort.joined | {self.cohort.call.table: self.cohort.base}
         stored = [name for name in frame.ancestors(*terms) if name in frame.homes]
-        return not all(tables[frame.homes[name][0].call.name].filled(name) for name in stored)
+        return [bool(tables[frame.homes[name][0].call.name].filled(name)) for name in stored]
 
 
 def error_rates(plan: Plan, subgroups: int) -> tuple[float, float]:

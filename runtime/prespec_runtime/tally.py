@@ -6,11 +6,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from prespec_compiler.diagnostics import Code, did_you_mean, listing, refusal
 from prespec_compiler.plan import Analysis
-from prespec_compiler.terms import Apply, Column, Constant, Term
+from prespec_compiler.terms import CONDITIONS, Apply, Column, Constant, Term
 from prespec_runtime.arrays import Indices
 from prespec_runtime.results.finding import Dropped
 from prespec_runtime.tables.frame import MOST_NAMES, Frame
@@ -125,14 +124,16 @@ def recognised_subgroups(call: Analysis, frame: Frame, present: Container[str | 
         return frozenset()
 
     by = Column(call.by)
-    values = pl.Series([0.0, 1.0]) if frame.type_of(by) == "flag" else frame.series(by).drop_nulls().unique()
+    values = frame.series(by).drop_nulls().unique()
     return claimed & {*frame.spell(by, values), *declared_levels(frame, by)}
 
 
 def declared_levels(frame: Frame, term: Term) -> set[str]:
-    """The texts that the spec says a term can be: a column's declared levels, or the branches of an `if`."""
+    """The levels that the spec says a term can have: those declared, those of a flag, or the branches of an `if`."""
     if isinstance(term, Constant):
         return {term.value} if term.type == "category" else set()
+    if isinstance(term, Apply) and term.op in CONDITIONS:
+        return {"0", "1"}
     if isinstance(term, Apply):
         branches = term.args[1:] if term.op == "if" else ()
         return {level for branch in branches for level in declared_levels(frame, branch)}
@@ -140,7 +141,8 @@ def declared_levels(frame: Frame, term: Term) -> set[str]:
         return declared_levels(frame, frame.lets[term.name])
     if term.name in frame.homes:
         table, _ = frame.homes[term.name]
-        return set(table.specs[term.name].levels or ())
+        spec = table.specs[term.name]
+        return {"0", "1"} if spec.type == "flag" else set(spec.levels or ())
     return set()
 
 

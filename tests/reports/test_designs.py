@@ -55,13 +55,6 @@ def test_the_method_says_what_stood_in_for_a_missing_benchmark(said):
     assert "paired difference. The intervals allow any effect in [-3, 3] for the 1 row without" in text
 
 
-@pytest.mark.parametrize("scope", ["", ' for "x"'])
-def test_a_noisy_box_promises_no_share_of_the_noise(said, scope):
-    box = "box [y - 0.01, y + 0.01]", "noise gaussian [3, 0.01]", "dependence independent"
-    text = said("compare", "forecast a, b", *box, "by g", f"claim wins: a beats b{scope}")
-    assert "ranges' ends might decide it" in text and "errors cut to" not in text
-
-
 def test_bounds_on_pairs_do_not_show_that_a_model_can_be_best(said):
     models = "forecast a, b", 'forecast between = c + (if g == "x" then 0 else 1)'
     text = said("compare", *models, "box [y - 1, y + 1]", "restrict r: mean(tau) <= 5", "claim top: between is best")

@@ -19,7 +19,7 @@ MARGINS = 62, 533
 
 
 def report(*blocks, title="A title"):
-    cards = [Card("first", "supported", "It is shown.", "Clearly."), Card(LONG, None, "Perhaps.", "", "More rows.")]
+    cards = [Card("first", "supported", "It is shown.", "Clearly."), Card(LONG, None, "Perhaps.", "More rows.")]
     facts = Facts([Fact("Registered?", "Yes.", f"prespec verify {DIGEST}")])
     return Document(title, "A. Author", "Why?", cards, facts, numbered([Section("Findings", list(blocks))]))
 

@@ -40,7 +40,7 @@ def everywhere(text):
         plot(text, text, text, text, [Curve(text, [(0, 1), (1, 2)])]),
         Section(text, [Listing([("string", text)])], folded=True),
     ]
-    card, facts = Card(text, "undecided", text, text, text), Facts([Fact(text, text, text)])
+    card, facts = Card(text, "undecided", text, text), Facts([Fact(text, text, text)])
     return Document(text, text, text, [card], facts, [Section(text, blocks)])
 
 

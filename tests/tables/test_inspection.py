@@ -121,7 +121,7 @@ def test_a_value_that_reads_like_a_message_is_not_shown(tmp_path):
 @pytest.mark.parametrize(("group", "said"), [("31", "no row of the cohort is in"), ("1", "of positive weight")])
 def test_a_claim_about_a_subgroup_without_a_result_says_why(tmp_path, group, said):
     analysis = ("noise gaussian se", "dependence independent", "by size", f'claim k: a beats b for "{group}"')
-    assert said in check("--data", study(tmp_path, "weights size - 1", analysis=analysis, later=OUTCOMES)).stderr
+    assert said in check("--data", study(tmp_path, "weights size - 1", analysis=analysis, later=OUTCOMES)).output
 
 
 def test_an_empty_cohort_suggests_no_level_of_an_outcome(tmp_path):

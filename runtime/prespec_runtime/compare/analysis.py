@@ -6,6 +6,7 @@ from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import Compare
 from prespec_runtime.compare.certified import over_box, under_restrictions
 from prespec_runtime.compare.inputs import exact_box, models_of, needs, noisy_evidence
+from prespec_runtime.compare.noiseless import is_noiseless, without_noise
 from prespec_runtime.compare.noisy import compare_noisy
 from prespec_runtime.compare.sharp import SharpComparison
 from prespec_runtime.job import Answer, Job
@@ -28,10 +29,7 @@ def compare(call: Compare, job: Job) -> list[Answer]:
         )
         raise refusal(Code.LIMIT, message, "Use fewer models or subgroups.", place=job.selection.frame.base.sheet.file)
     if call.noise:
-        evidence = noisy_evidence(call, job)
-        return [
-            compare_noisy(call.name, names, evidence.among(part.members), part.alpha, job.seed) for part in job.parts
-        ]
+        return _with_declared_noise(call, names, job)
     box = exact_box(call, job.selection)
     plain = stated = sharp = [over_box(box.among(part.members)) for part in job.parts]
     if call.bias:
@@ -40,3 +38,13 @@ def compare(call: Compare, job: Job) -> list[Answer]:
     if call.restrictions:
         sharp = list(under_restrictions(call, box, job))
     return [SharpComparison(call, names, *bounds).answer() for bounds in zip(sharp, plain, stated, strict=True)]
+
+
+def _with_declared_noise(call: Compare, names: list[str], job: Job) -> list[Answer]:
+    evidence = noisy_evidence(call, job)
+    answers = []
+    for part in job.parts:
+        own = evidence.among(part.members)
+        answer = compare_noisy(call.name, names, own, part.alpha, job.seed)
+        answers.append(without_noise(call, job.selection, part.members, answer) if is_noiseless(own) else answer)
+    return answers

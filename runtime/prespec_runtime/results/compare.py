@@ -58,6 +58,8 @@ class CompareFinding(Finding, kw_only=True, tag="compare"):
     paper_regret: float | None = None
     method: Literal["exact", "union", "simulated", "bonferroni", "banerjee"]
     critical_value: float | None = None
+    noiseless: bool = False
+    """Whether noise was declared, and is zero on every row."""
     without_benchmark: int = 0
     largest_bias: float | None = None
     restrictions: list[str] = []
