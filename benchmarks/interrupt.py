@@ -34,7 +34,7 @@ class Job(NamedTuple):
     on_dask: bool = False
 
 
-_PLANNED = specs.effect(learner="boosting", planning=["slope 1", "sd 1"])
+_PLANNED = specs.effect(learner="boosting", planning=["slope 1", "sd 1", "correlation 0"])
 JOBS = {
     "streaming": Job(specs.measure(draws.documents, audit="probability 0.002"), 500_000, copies=100, on_dask=True),
     "one large CSV": Job(specs.effect(draws.panel), 3_000_000),

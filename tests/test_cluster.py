@@ -44,7 +44,9 @@ MEASURE = (
 
 def effect(learner):
     lines = "outcome z", "treatment d", "controls x", "block firm", "drift none", "folds 2", "repeats 1"
-    return DATA + block("effect a on d", *lines, f"learner {learner}", "planning slope 0.1", "planning sd 1")
+    return DATA + block(
+        "effect a on d", *lines, f"learner {learner}", "planning slope 0.1", "planning sd 1", "planning correlation 0"
+    )
 
 
 def study(folder, blocks):
