@@ -112,7 +112,8 @@ class Draft:
         study = [f"confidence {self._percent(confidence)}%", f"seed {self.number('seed', seed)}"]
         blocks = {
             f'study "A direct call of {self.kind}"': study,
-            'data arrays from "arrays.csv"': self._declarations,
+            # Arrays have no headings or summaries, and their caller has no way to vouch for a value.
+            'data arrays from "arrays.csv"': ["keep all rows", *self._declarations],
             "cohort rows from arrays": [f"weights {weighted}"],
             f"{self.kind} {self.kind} on rows": self._statements,
         }

@@ -68,6 +68,23 @@ class ArgumentReader:
     def texts(self, node: syntax.Items) -> tuple[tuple[str, ...], str] | None:
         return _each(self.text, node.items)
 
+    def marks(self, node: syntax.Items) -> tuple[tuple[str, ...], str] | None:
+        """Texts and numbers, each as a cell would spell it."""
+        return _each(self._mark, node.items)
+
+    def _mark(self, node: Node) -> tuple[str, str] | None:
+        if isinstance(node, syntax.Text):
+            text, spelling = self.text(node)
+            return text.strip(), spelling
+        if isinstance(node, syntax.Date):
+            return self.date(node)
+        if any(names_in(node)):
+            remedy = 'Put a mark in quotes, as in `blank "missing", -99`.'
+            self.findings.add(Code.TYPE, "a text or a number is needed here", Label(node.span), remedy=remedy)
+            return None
+        code = self.constant(node)
+        return (code[1], code[1]) if code else None
+
     def value(self, node: Node) -> tuple[Typed, str] | None:
         typed = self.typer.infer(node)
         return (typed, show(typed.term)) if typed else None

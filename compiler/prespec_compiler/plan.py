@@ -10,11 +10,12 @@ from typing import Literal
 
 import msgspec
 import rfc8785
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from prespec_compiler.terms import Term
 
 MAX_FOLDS = 1000
+MAX_SKIPPED = 1000
 ColumnType = Literal["number", "percent", "flag", "category", "date"]
 Learner = Literal["ols", "ridge", "lasso", "forest", "boosting"]
 Pair = tuple[Term, Term]
@@ -69,6 +70,18 @@ class Spread(Struct, frozen=True):
     by: str
 
 
+class Conventions(Struct, frozen=True, omit_defaults=True):
+    """Which of a file's rows and cells are not data: `blank`, `skip`, `ends at gap` and `keep all rows`."""
+
+    blanks: tuple[str, ...] = ()
+    skip: int = 0
+    ends_at_gap: bool = False
+    keep_all_rows: bool = False
+
+
+NO_CONVENTIONS = Conventions()
+
+
 class ReadTable(Call, frozen=True, tag="read_table"):
     path: str
     key: tuple[str, ...]
@@ -78,6 +91,12 @@ class ReadTable(Call, frozen=True, tag="read_table"):
     encoding: str
     sheet: str | None = None
     dates: Literal["day first", "month first"] | None = None
+    declared_conventions: Conventions | UnsetType = UNSET
+    """Unset, and so left out of the plan's digest, unless the block declares one."""
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.declared_conventions or NO_CONVENTIONS
 
     @property
     def has_frozen(self) -> bool:

@@ -14,6 +14,7 @@ _PLACEHOLDERS = {
     "text": '"{}"',
     "texts": '"{}", ...',
     "names": "{}, ...",
+    "marks": "{}, ...",
     "columns": "{}, ...",
     "tau": "tau",
     "estimate": "estimate",
@@ -128,6 +129,10 @@ FORMS: dict[str, Form] = {
     "encoding": Form(_DATA, "encoding {name:text}", 'The encoding, such as "cp1252" or "utf-16". Default UTF-8.'),
     "sheet": Form(_DATA, "sheet {name:text}", "The sheet of a workbook, where several have the declared columns."),
     "dates": Form(_DATA, "dates {order:text}", 'How to read 3/4/2019: "day first" or "month first".'),
+    "blank": Form(_DATA, "blank {mark:marks}", 'Further marks and codes for a blank, such as "..", -99.'),
+    "skip": Form(_DATA, "skip {n:constant}", "So many rows under the header are not data."),
+    "ends_at_gap": Form(_DATA, "ends at gap", "The table ends at its first empty row."),
+    "keep_all_rows": Form(_DATA, "keep all rows", "Rows and codes that look unlike the rest are data too."),
     # cohort
     "let": Form(_COHORT, "let {name:name} = {expr:value}", "A derived column.", repeats=True),
     "where": Form(_COHORT, "where {condition:condition}", "A filter. A row must pass every one.", repeats=True),

@@ -3,13 +3,14 @@
 import codecs
 from typing import NamedTuple
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from prespec_compiler import literals
 from prespec_compiler.clauses import Body, Clause
 from prespec_compiler.diagnostics import Code, Label
 from prespec_compiler.expressions import names_in
-from prespec_compiler.plan import ColumnSpec, ReadTable, Spread
+from prespec_compiler.plan import MAX_SKIPPED, NO_CONVENTIONS, ColumnSpec, Conventions, ReadTable, Spread
 from prespec_compiler.scope import Scope, Symbol
 from prespec_grammar.syntax import Name, Text
 
@@ -56,6 +57,7 @@ def lower_table(name: str, body: Body) -> Table:
         encoding=_encoding(body.one("encoding"), body),
         sheet=sheet["name"] if sheet else None,
         dates=dates["order"] if dates else None,
+        declared_conventions=_conventions(body),
     )
     if not scope.symbols and not body.broken:
         remedy = "Declare the columns that the study uses, as in `effect, se: number`."
@@ -125,6 +127,22 @@ def _spread(scope: Scope, body: Body) -> Spread | None:
         remedy = "Name the column of values first, then the column of names."
         body.findings.add(Code.DUPLICATE_NAME, "a column cannot be spread by itself", clause.label(), remedy=remedy)
     return Spread(clause["value"], clause["column"])
+
+
+def _conventions(body: Body) -> Conventions | UnsetType:
+    blank = body.one("blank")
+    marks = blank["mark"] if blank and blank.is_sound else ()
+
+    skip = body.one("skip")
+    body.limit(skip, "n", lambda n: n.denominator == 1 and 0 <= n <= MAX_SKIPPED, f"a whole number up to {MAX_SKIPPED}")
+
+    conventions = Conventions(
+        blanks=tuple(sorted(set(marks))),
+        skip=int(skip["n"]) if skip and skip.is_sound else 0,
+        ends_at_gap=body.one("ends") is not None,
+        keep_all_rows=body.one("keep") is not None,
+    )
+    return UNSET if conventions == NO_CONVENTIONS else conventions
 
 
 def _encoding(clause: Clause | None, body: Body) -> str:

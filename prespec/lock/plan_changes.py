@@ -56,6 +56,10 @@ def parts(call: Call) -> dict[str, str]:
         "encoding": show_text(call.encoding),
         "sheet": show_text(call.sheet) if call.sheet else "",
         "dates": show_text(call.dates) if call.dates else "",
+        "blank": ", ".join(map(show_text, call.conventions.blanks)),
+        "skip": str(call.conventions.skip or ""),
+        "ends": "at gap" if call.conventions.ends_at_gap else "",
+        "keep": "all rows" if call.conventions.keep_all_rows else "",
         **{f"column {column.name}:": _declaration(column) for column in call.columns},
     }
 

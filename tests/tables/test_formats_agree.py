@@ -135,10 +135,10 @@ def test_a_workbook_s_percentages_and_padded_ids(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["number", "category"])
-@pytest.mark.parametrize("cell", ["#DIV/0!", "=1+1"])
-def test_a_formula_without_a_value_is_not_a_blank(tmp_path, cell, kind):
+@pytest.mark.parametrize(("cell", "cause"), [("#DIV/0!", "is a spreadsheet's error"), ("=1+1", "never calculated")])
+def test_a_formula_without_a_value_is_not_a_blank(tmp_path, cell, cause, kind):
     message = fault(tmp_path, "d.xlsx", workbook({"note": ["two\nlines", "b"], "x": [1, cell]}), f"x: {kind}")
-    assert "is a spreadsheet's error" in message
+    assert cause in message
     assert "d.xlsx, row 3, column `x`" in message
 
 

@@ -1,6 +1,6 @@
 """Convert cells by their declared type. Numbers, flags and dates (days since 1970) all become floats; a blank is null."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -15,14 +15,20 @@ from prespec_runtime.tables.sheet import ENCODING_REMEDY
 from prespec_runtime.tables.texts import SAMPLE, codes_among, distinct_if_few, joined, spellings_repeat
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "."]
+CATEGORY_BLANKS = ("NA", "#N/A", ".")
 _USUAL_BLANKS = ["", "NA", "."]
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0) | dict.fromkeys(
     ("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0
 )
 UNCALCULATED = "#UNCALCULATED!"
 """Stands for a formula that a workbook holds no value for."""
-_ERRORS = [UNCALCULATED, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
 _ERROR_REMEDY = "Mend the formula, or empty the cell. Then calculate and save the workbook in a spreadsheet program."
+_CALCULATE_REMEDY = "Open the workbook in a spreadsheet program, calculate all its formulas, and save it."
+_NOT_DATA_REMEDY = (
+    ' In the `data` block, `blank "MARK"` names a mark for a blank, and `skip N` or `ends at gap` leaves out rows'
+    " that are not data."
+)
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"), ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y")
 _OTHER = {".": ",", ",": "."}
@@ -37,6 +43,25 @@ class Cells:
     spec: ColumnSpec
     text: pl.Series
     place: Callable[[int], str]
+    blank_codes: tuple[float, ...] = ()
+    """Numbers that stand for a blank, however they are spelt."""
+
+    def with_blanks(self, marks: Sequence[str]) -> "Cells":
+        """These cells, with the marks of a `blank` statement emptied. A declared level stays a level."""
+        marks = [mark for mark in marks if mark not in (self.spec.levels or ())]
+        if not marks:
+            return self
+
+        text = self.text.str.strip_chars()
+        is_marked = text.is_in(marks)
+        if self.spec.type not in ("number", "percent"):
+            is_marked |= as_whole_numbers(text).is_in(marks)
+
+        emptied = self.text.set(is_marked.fill_null(False), None)
+        return replace(self, text=emptied, blank_codes=codes_in(marks))
+
+    def distinct_if_few(self) -> "Cells":
+        return replace(self, text=distinct_if_few(self.text))
 
     def refuse_where(self, bad: pl.Series, problem: str, remedy: str | Callable[[str], str]) -> None:
         if count := int(bad.sum()):
@@ -62,13 +87,18 @@ class Notation:
     declared: bool
 
 
+def codes_in(marks: Sequence[str]) -> tuple[float, ...]:
+    """Those of the marks that are numbers."""
+    return tuple(pl.Series(marks, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls())
+
+
 def infer_notation(columns: Iterable[Cells], points_seen: bool, default: str | None) -> Notation:
     """A mark is shown by a number in which it cannot be separating thousands."""
     shown = {"."} if points_seen else set()
     for cells in columns:
         if "." in shown:
             break
-        text = _bare_number(replace(cells, text=distinct_if_few(cells.text)))
+        text = _bare_number(cells.distinct_if_few())
         for mark, other in _OTHER.items():
             marked = text.filter(text.str.contains(f"[0-9][{mark}][0-9]"))
             if not marked.str.contains(_GROUPED.format(mark, other)).all():
@@ -103,7 +133,9 @@ def _is_tidy(text: pl.Series, is_key: bool) -> bool:
 
 def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) -> pl.Series:
     if cells.text.str.contains("#", literal=True).any():
-        cells.refuse_where(cells.text.str.strip_chars().is_in(_ERRORS), "is a spreadsheet's error", _ERROR_REMEDY)
+        text = cells.text.str.strip_chars()
+        cells.refuse_where(text == UNCALCULATED, "stands for a formula that was never calculated", _CALCULATE_REMEDY)
+        cells.refuse_where(text.is_in(_ERRORS), "is a spreadsheet's error", _ERROR_REMEDY)
     match cells.spec.type:
         case "category":
             return _category(cells, is_key)
@@ -164,7 +196,12 @@ def digits(cells: Cells, notation: Notation) -> pl.Series:
                     "Use one decimal mark throughout the file.",
                 )
                 text = text.str.replace_all(mark, "", literal=True).zip_with(grouped, text)
-    return text.str.replace(",", ".", literal=True) if notation.mark == "," else text
+    if notation.mark == ",":
+        text = text.str.replace(",", ".", literal=True)
+    if cells.blank_codes:
+        is_code = text.cast(pl.Float64, strict=False).is_in(cells.blank_codes)
+        text = text.set(is_code.fill_null(False), None)
+    return text
 
 
 def exact_decimals(cells: Cells, text: pl.Series) -> list[Decimal]:
@@ -193,7 +230,7 @@ def _number(cells: Cells, notation: Notation) -> pl.Series:
         lambda value: (
             "Declare the column as `percent`, which reads 12.5% as 12.5."
             if value.endswith("%")
-            else "Correct the cell, or leave it empty if the value is unknown."
+            else "Correct the cell, or leave it empty if the value is unknown." + _NOT_DATA_REMEDY
         ),
     )
     too_large = values.abs() > 10.0**MAX_EXPONENT
@@ -212,7 +249,7 @@ def _flag(cells: Cells, notation: Notation) -> pl.Series:
     if notation.mark and values.null_count() > text.null_count():
         numbers = (text.str.replace_many(_OTHER) if notation.mark == "," else text).cast(pl.Float64, strict=False)
         values = values.fill_null(numbers.set(((numbers != 0) & (numbers != 1)).fill_null(False), None))
-    remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty."
+    remedy = "Use 0 or 1, yes or no, true or false, or leave the cell empty." + _NOT_DATA_REMEDY
     cells.refuse_where(text.is_not_null() & values.is_null(), "is not a flag", remedy)
     return values
 
@@ -226,9 +263,8 @@ def _date(cells: Cells, order: str | None) -> pl.Series:
         cells.refuse_where(day_first != month_first, "could have the day or the month first", remedy)
     days = {"day first": day_first, "month first": month_first}.get(order or "", day_first.fill_null(month_first))
     problem = "is not a date" + (f" with the {order}" if order else "")
-    cells.refuse_where(
-        text.is_not_null() & days.is_null(), problem, "Write year-month-day with no time of day, as in 2019-04-03."
-    )
+    remedy = "Write year-month-day with no time of day, as in 2019-04-03." + _NOT_DATA_REMEDY
+    cells.refuse_where(text.is_not_null() & days.is_null(), problem, remedy)
     return days
 
 
@@ -248,7 +284,7 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
     text = cells.text.str.strip_chars()
     if text.str.len_bytes().sum() > text.str.len_chars().sum():
         text = text.str.normalize("NFC")
-    blanks = [""] if is_key else ["", *(word for word in ("NA", "#N/A", ".") if word not in (levels or ()))]
+    blanks = [""] if is_key else ["", *(word for word in CATEGORY_BLANKS if word not in (levels or ()))]
     text = text.set(text.is_in(blanks).fill_null(False), None)
     cells.refuse_where(text.str.contains("\ufffd", literal=True), "is not valid UTF-8", ENCODING_REMEDY)
     if levels:

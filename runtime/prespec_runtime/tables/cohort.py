@@ -132,7 +132,9 @@ class Cohort:
     def _narrowed(self, terms: Sequence[Term]) -> tuple[BuildCohort, set[str]]:
         names, joins = set(self.outline.ancestors(*self.call.filters, self.call.weights, *terms)), list[str]()
         for name, table in reversed(self.joined.items()):
-            if names & (table.values.keys() - set(table.call.key)):
+            # A key such as NA changes how the column that joins to it is read.
+            changes_levels = any(map(table.blank_like_keys, table.call.key))
+            if changes_levels or names & (table.values.keys() - set(table.call.key)):
                 joins.insert(0, name)
                 names |= set(self.outline.ancestors(*map(Column, table.call.key)))
         return replace(self.call, joins=tuple(joins)), names

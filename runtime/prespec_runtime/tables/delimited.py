@@ -3,21 +3,22 @@
 import codecs
 import csv
 import io
-import re
 import sys
 import unicodedata
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice, repeat, takewhile
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
-from prespec_compiler.plan import ColumnSpec
+from prespec_compiler.plan import NO_CONVENTIONS, ColumnSpec, Conventions
 from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.tables import odd_rows
 from prespec_runtime.tables.cells import plain_numbers
 from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
 from prespec_runtime.tables.skeleton import full_records
@@ -26,7 +27,6 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_ROWS = 100
 _HEADER_BYTES = 2**20
 _GLIMPSED = 200
-_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Text(Origin, Protocol):
@@ -112,6 +112,7 @@ def delimited_sheet(
     kind: str,
     separators: Iterable[str] = SEPARATORS,
     *,
+    conventions: Conventions = NO_CONVENTIONS,
     lines_before: int = 0,
     goes_on: bool = False,
     row_of: Callable[[Indices], Indices] | None = None,
@@ -122,19 +123,33 @@ def delimited_sheet(
     If it was written out from a grid, `row_of` gives the rows that lines stand for.
     """
     header = _find_header(source, wanted, separators)
-    numbered = header._replace(line=header.line + lines_before)
-    blocks = partial(source.blocks, header.line)
+    above = _lines_above_data(source, header, conventions.skip)
+    numbered = header._replace(line=above + lines_before)
+    blocks = partial(source.blocks, above)
     body = (
         _as_written(blocks, numbered, folded=False)
         or _as_written(blocks, numbered, folded=True)
-        or _regularised(blocks(), numbered, source.name)
+        or _regularised(blocks(), numbered, source.name, conventions.ends_at_gap)
     )
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
     lines, unit = (row_of(body.lines), "row") if row_of else (body.lines, "line")
     sheet = DelimitedSheet(source, header.cells, lines, unit, reading, mark, header.separator, body.blocks, body.top)
-    if not goes_on:
-        _refuse_totals(sheet, body.last)
+    if len(lines) and not conventions.keep_all_rows:
+        edges = odd_rows.Edges(
+            header=header.cells,
+            first=[] if lines_before else body.first,
+            last=[] if goes_on else body.last,
+            gaps=body.gaps,
+            height=len(lines),
+            blanks=conventions.blanks,
+            occurs_once=partial(_occurs_once, sheet),
+        )
+        if headings := odd_rows.heading_rows(edges):
+            skip = _rows_up_to(source, header, int(body.lines[headings - 1]))
+            raise odd_rows.heading_refusal(sheet, skip)
+        if odd := odd_rows.row_below_table(edges):
+            raise odd_rows.row_refusal(sheet, odd)
     return sheet
 
 
@@ -146,12 +161,14 @@ class _Header(NamedTuple):
 
 
 class _Body(NamedTuple):
-    """`blocks` have whole records, which start on `lines`. `top` has the first few, and `last` is the last block."""
+    """`blocks` have whole records, which start on `lines`. `top` has the first few, if they need no mending."""
 
     blocks: Callable[[], Iterable[bytes]]
     lines: Indices
     top: bytes
-    last: bytes
+    first: list[odd_rows.Row]
+    last: list[odd_rows.Row]
+    gaps: Sequence[odd_rows.Gap] = ()
 
 
 def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -162,8 +179,20 @@ def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterat
     return ((reader.line_num, cells) for cells in reader)
 
 
-def header_line(source: Text, wanted: Sequence[ColumnSpec]) -> int:
-    return _find_header(source, wanted, SEPARATORS).line
+def _cells(block: bytes, separator: str) -> list[odd_rows.Row]:
+    """The cells of the block's first records."""
+    return [cells for _, cells in islice(_records([block], separator, strict=False), odd_rows.SAMPLE)]
+
+
+def heading_lines(source: Text, wanted: Sequence[ColumnSpec], skip: int) -> int:
+    """The number of lines up to the end of the header and of the `skip` rows under it."""
+    return _lines_above_data(source, _find_header(source, wanted, SEPARATORS), skip)
+
+
+def _lines_above_data(source: Text, header: _Header, skip: int) -> int:
+    """An empty row counts among the `skip` rows, and a row may have several lines."""
+    records = _records(source.blocks(header.line), header.separator, strict=False)
+    return header.line + max((lines for lines, _ in islice(records, skip)), default=0)
 
 
 def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterable[str]) -> _Header:
@@ -194,7 +223,7 @@ def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterabl
 def _as_written(blocks: Callable[[], Iterable[bytes]], header: _Header, *, folded: bool) -> _Body | None:
     """None unless polars can take the records as they are. If `folded`, a quoted cell may have several lines."""
     sizes, starts, line = [], [np.empty(0, np.intp)], header.line + 1
-    top = block = rest = b""
+    top = bottom = rest = b""
     for lines in blocks():
         if not (
             found := full_records(block := rest + lines, header.separator.encode(), len(header.cells), folded=folded)
@@ -203,12 +232,17 @@ def _as_written(blocks: Callable[[], Iterable[bytes]], header: _Header, *, folde
         ends, last_lines = found
         sizes.append(int(ends[-1]) + 1)
         top, rest = top or block[: ends[:_GLIMPSED][-1] + 1], block[sizes[-1] :]
+        last_start = ends[-odd_rows.SAMPLE - 1] + 1 if len(ends) > odd_rows.SAMPLE else 0
+        bottom = block[last_start : sizes[-1]]
         if folded:
             counts = np.arange(len(ends) + 1) if last_lines is None else np.append(0, last_lines)
             starts.append(line + counts[:-1])
         line += len(ends) if last_lines is None else int(last_lines[-1])
     numbers = np.concatenate(starts) if folded else np.arange(header.line + 1, line)
-    return None if rest else _Body(partial(_recut, blocks, sizes), numbers, top, block)
+    if rest:
+        return None
+    first = _cells(top, header.separator)
+    return _Body(partial(_recut, blocks, sizes), numbers, top, first, _cells(bottom, header.separator))
 
 
 def _recut(blocks: Callable[[], Iterable[bytes]], sizes: list[int]) -> Iterator[bytes]:
@@ -220,58 +254,66 @@ def _recut(blocks: Callable[[], Iterable[bytes]], sizes: list[int]) -> Iterator[
         rest = block[size:]
 
 
-def _regularised(body: Iterable[bytes], header: _Header, file: str) -> _Body:
+def _regularised(body: Iterable[bytes], header: _Header, file: str, ends_at_gap: bool) -> _Body:
     """Write the records out again without the empty ones, and refuse a row that does not fit the header."""
-    out, lines, widths = io.StringIO(), [], set()
+    out = io.StringIO()
+    lines: list[int] = []
+    widths: set[int] = set()
     writer = csv.writer(out, delimiter=header.separator, lineterminator="\n")
     width, line = len(header.cells), header.line + 1
     named = max(position for position, cell in enumerate(header.cells) if cell) + 1
     odd: PrespecError | None = None
+    recent: deque[odd_rows.Row] = deque(maxlen=odd_rows.SAMPLE)
+    gaps: list[odd_rows.Gap] = []
+    after_gap = False
     try:
         for read, cells in _records(body, header.separator, strict=True):
             if any(map(str.strip, cells)):
                 widths.add(len(cells))
                 if len(cells) != width:
-                    odd = odd or _ragged(file, line, cells, header)
+                    odd = odd or _ragged(file, line, cells, header, below_gap=after_gap or bool(gaps))
                     cells = cells if len(cells) < named or any(cells[width:]) else (cells + [""] * width)[:width]
                 # Empty cells at the end do no harm if every row has as many.
                 if odd and (len(widths) > 1 or len(cells) != width):
                     raise odd
+                if after_gap and len(gaps) < odd_rows.MOST_GAPS:
+                    gaps.append(odd_rows.Gap(len(lines), list(recent), cells))
+                after_gap = False
+                recent.append(cells)
                 writer.writerow(cells)
                 lines.append(line)
+            elif lines:
+                if ends_at_gap:
+                    break
+                after_gap = True
             line = header.line + read + 1
     except csv.Error:
         remedy = "Close the quote at the end of its cell, and write a quote inside a cell twice."
         raise refusal(Code.ROW, "this row has a stray quote", remedy, place=f"{file}, line {line}") from None
     block = out.getvalue().encode()
-    return _Body([block].copy, np.array(lines, dtype=np.intp), b"", block)
+    return _Body([block].copy, np.array(lines, dtype=np.intp), b"", _cells(block, header.separator), list(recent), gaps)
 
 
-def _ragged(file: str, line: int, cells: list[str], header: _Header) -> PrespecError:
+def _ragged(file: str, line: int, cells: list[str], header: _Header, *, below_gap: bool) -> PrespecError:
+    remedy = f"Complete or remove the row. Put quotes around a cell that holds {SEPARATORS[header.separator]}."
+    if below_gap:
+        remedy += " If the table ends at the empty row above, add `ends at gap` to the `data` block."
     return refusal(
         Code.ROW,
         f"this row has {counted(len(cells), 'cell')}, but the header has {len(header.cells)}",
-        f"Complete or remove the row. Put quotes around a cell that holds {SEPARATORS[header.separator]}.",
+        remedy,
         place=f"{file}, line {line}",
         reason=f"It starts `{header.separator.join(cells)[:60]}`.",
     )
 
 
-def _refuse_totals(sheet: DelimitedSheet, last: bytes) -> None:
-    for _, cells in _records([last[last.rfind(b"\n", 0, -1) + 1 :]], sheet.separator, strict=False):
-        first = next((cell.strip() for cell in cells if cell.strip()), "")
-        # A word that also stands in an earlier row is a level, not a summary.
-        if (
-            _TOTALS.fullmatch(first)
-            and sum(len(re.findall(_whole_cell(first, sheet.separator), block)) for block in sheet.body()) == 1
-        ):
-            raise refusal(
-                Code.ROW,
-                f"the last row starts with `{first}`, and looks like a summary of the others",
-                "Remove the row. If it is a unit, give it another name.",
-                place=f"{sheet.file}, {sheet.unit} {sheet.lines[-1]}",
-            )
+def _rows_up_to(source: Text, header: _Header, line: int) -> int:
+    """The number of rows under the header, empty ones too, up to the one that starts on this line."""
+    records = _records(source.blocks(header.line), header.separator, strict=False)
+    earlier = takewhile(lambda record: header.line + record[0] < line, records)
+    return len(list(earlier)) + 1
 
 
-def _whole_cell(text: str, separator: str) -> bytes:
-    return rf'(?m)(?:^|[{separator}])[ "]*{re.escape(text)}[ "]*(?=[{separator}]|$)'.encode()
+def _occurs_once(sheet: DelimitedSheet, position: int, word: str) -> bool:
+    column = sheet.read({position: pl.String})[position]
+    return (column.str.strip_chars() == word).sum() <= 1

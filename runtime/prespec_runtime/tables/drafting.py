@@ -7,14 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, printable, refusal
-from prespec_compiler.plan import ColumnSpec, ColumnType
+from prespec_compiler.plan import NO_CONVENTIONS, ColumnSpec, ColumnType
 from prespec_compiler.terms import show_name, show_text
 from prespec_runtime.tables import cells
 from prespec_runtime.tables.cells import Cells, Notation
 from prespec_runtime.tables.formats import read_sheet
+from prespec_runtime.tables.odd_rows import OddRowError
 from prespec_runtime.tables.sheet import Sheet, folded
 
 _ORDERS = ("day first", "month first")
@@ -42,7 +44,7 @@ _IDS = _Guess("category", "Digits that look like ids, kept as text.")
 
 
 def draft(path: Path, sheet_name: str | None = None, encoding: str = "utf-8") -> str:
-    sheet = read_sheet(path, [], encoding=encoding, sheet=sheet_name)
+    sheet, about_rows = _read_data_rows(path, sheet_name, encoding)
     if not len(sheet.lines):
         raise refusal(Code.NO_ROWS, f"`{path.name}` has a header but no rows", "Add the rows.", place=path.name)
     _require_names(sheet.header, path.name)
@@ -69,6 +71,7 @@ def draft(path: Path, sheet_name: str | None = None, encoding: str = "utf-8") ->
     }
     lines = [
         *(f"{word} {show_text(value)}" for word, value in settings.items() if value),
+        *about_rows,
         f"key {show_name(key)}" if key else "# No column is plainly a key. Name those that tell rows apart: key A, B",
         "# The types are guesses. Put `frozen` before the columns that exist before the outcomes do.",
         *_declarations(guesses),
@@ -78,6 +81,27 @@ def draft(path: Path, sheet_name: str | None = None, encoding: str = "utf-8") ->
     table = table if table and show_name(table) == table else "table"
     head = f"data {table} from {show_text(path.as_posix())} {{"
     return printable("\n  ".join([head, *lines]) + "\n}")
+
+
+def _read_data_rows(path: Path, sheet_name: str | None, encoding: str) -> tuple[Sheet, list[str]]:
+    """The sheet without the rows that do not look like data, and the draft's lines about those rows."""
+    conventions = NO_CONVENTIONS
+    lines: list[str] = []
+    while True:
+        try:
+            return read_sheet(path, [], encoding=encoding, sheet=sheet_name, conventions=conventions), lines
+        except OddRowError as error:
+            fault = error.diagnostics[0]
+
+            if error.skip and not conventions.skip:
+                conventions = msgspec.structs.replace(conventions, skip=error.skip)
+                lines += [f"# The rows from {fault.place} look like headings. Check them.", f"skip {error.skip}"]
+            elif error.ends_at_gap:
+                conventions = msgspec.structs.replace(conventions, ends_at_gap=True)
+                lines += [f"# The rows from {fault.place} do not look like data. Check them.", "ends at gap"]
+            else:
+                conventions = msgspec.structs.replace(conventions, keep_all_rows=True)
+                lines.append(f"# The row at {fault.place} does not look like data. {fault.remedy}")
 
 
 def _require_names(header: list[str], file: str) -> None:

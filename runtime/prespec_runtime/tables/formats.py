@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from prespec_compiler.diagnostics import Code, refusal
-from prespec_compiler.plan import ColumnSpec
+from prespec_compiler.plan import ColumnSpec, Conventions
 from prespec_runtime.tables.delimited import delimited_sheet
 from prespec_runtime.tables.json_lines import json_lines_sheet
 from prespec_runtime.tables.sheet import Sheet, absent_from, no_such_columns
@@ -15,6 +15,8 @@ from prespec_runtime.tables.workbook import workbook_sheet
 
 PARQUET, _WORKBOOKS, _JSON_LINES = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".jsonl", ".ndjson")
 _UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".rdata", ".feather", ".zip")
+EVERY_ROW = Conventions(keep_all_rows=True)
+"""For a file that has no `data` block in which to vouch for a row, such as a correlation matrix."""
 
 
 def read_sheet(
@@ -25,6 +27,8 @@ def read_sheet(
     sheet: str | None = None,
     decimal: str | None = None,
     declared: Sequence[ColumnSpec] = (),
+    key: Sequence[str] = (),
+    conventions: Conventions = EVERY_ROW,
     rows: tuple[int, int] | None = None,
 ) -> Sheet:
     """The `wanted` columns must be there; the other `declared` ones may be. Stored numbers are spelt with `decimal`.
@@ -41,15 +45,18 @@ def read_sheet(
                 remedy = "Save it as CSV, .xlsx, Parquet, Stata or JSON Lines."
                 raise refusal(Code.FILE, f"prespec does not read {suffix} files", remedy, place=str(file.path))
             case _ if suffix in _WORKBOOKS:
-                return workbook_sheet(file, wanted, sheet, mark)
+                return workbook_sheet(file, wanted, sheet, mark, conventions)
             case _ if suffix in PARQUET:
                 found = parquet_sheet(file, mark, rows)
             case ".dta":
-                found = stata_sheet(file, [*declared, *wanted], mark)
+                found = stata_sheet(file, [*declared, *wanted], key, mark, conventions)
             case _ if suffix in _JSON_LINES:
                 found = json_lines_sheet(file, mark)
             case _:
-                return delimited_sheet(file, wanted, f"{file.encoding.upper()} text")
+                return delimited_sheet(file, wanted, f"{file.encoding.upper()} text", conventions=conventions)
+    if conventions.skip or conventions.ends_at_gap:
+        message = f"`skip` and `ends at gap` are for text files and workbooks, and `{found.file}` is neither"
+        raise refusal(Code.FILE, message, "Remove the statement, or give the file as it was saved.", place=found.file)
     if len(found.lines) and (absent := absent_from(found.header, wanted)):
         raise no_such_columns(absent, found.header, found.file, found.file)
     return found

@@ -38,6 +38,8 @@ class Frame(Evaluator):
         self._exact: dict[str, exact.Scaled | Array] = {}
         self._blanks: dict[str, Array | None] = {}
         self._added: dict[str, Floats] = {}
+        self._joining: dict[str, pl.Series] = {}
+        """Categories in which a word such as NA is no blank, because it is a key of the table that they join to."""
         self.absent = {spec.name: spec for spec in expected}
         for name in (name for name in call.joins if name in tables):
             self._join(tables[name])
@@ -50,6 +52,8 @@ class Frame(Evaluator):
 
     def _join(self, table: Table) -> None:
         key = table.call.key
+        for name in key:
+            self._keep_as_levels(name, table.blank_like_keys(name))
         ours, theirs = [self.series(Column(name)) for name in key], [table.values[name] for name in key]
         rows = matching_rows(ours, theirs)
         if rows.min(initial=0) < 0:
@@ -61,6 +65,21 @@ class Frame(Evaluator):
                 raise refusal(Code.HEADER, message, "Narrow the pattern that matches it.", place=table.sheet.file)
             self.homes[name] = table, rows
         self.groups |= table.groups
+
+    def _keep_as_levels(self, name: str, words: list[str]) -> None:
+        """Read these words as levels of the column, or of the one that it renames, unless its levels are declared."""
+        while isinstance(renamed := self.lets.get(name), Column):
+            name = renamed.name
+        if not words or name not in self.homes:
+            return
+
+        table, rows = self.homes[name]
+        spec = table.sources[name].spec
+        if spec.type == "category" and not spec.levels and table.values[name].null_count():
+            restored = gather(table.with_levels(name, words), rows)
+            self._joining[name] = self.series(Column(name)).fill_null(restored)
+            self._blanks.clear()
+            self._derived.clear()
 
     def _refuse_near_misses(self, table: Table, ours: list[pl.Series], rows: Indices) -> None:
         """A key that is 12 in one file and 12.0 in the other."""
@@ -109,6 +128,8 @@ class Frame(Evaluator):
             return series.set(pl.Series(value.absent), None)
         if term.name in self._added:
             return pl.Series(self._added[term.name], nan_to_null=True)
+        if term.name in self._joining:
+            return self._joining[term.name]
         if term.name not in self.homes:
             return pl.Series(dtype=pl.String if self.absent[term.name].type == "category" else pl.Float64).clear(
                 self.height

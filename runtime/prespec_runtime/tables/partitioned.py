@@ -40,7 +40,7 @@ def _visit(of: _Pass, item: tuple[Piece, str | None]) -> tuple[Count | None, Any
     piece, mark = item
     if not len((sheet := sheet_of(of.call, piece, of.early)).lines):
         return None
-    table = piece_table(replace(of.narrowed, decimal=of.call.decimal or mark), sheet, of.early)
+    table = piece_table(replace(of.narrowed, decimal=of.call.decimal or mark), sheet, of.early, screened=of.counting)
     return count(table) if of.counting else None, of.task(of.shared, table)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from prespec_compiler.plan import ColumnSpec, ReadTable
-from prespec_runtime.tables.delimited import delimited_sheet, header_line
+from prespec_runtime.tables.delimited import delimited_sheet, heading_lines
 from prespec_runtime.tables.formats import PARQUET, is_plain_text, read_sheet
 from prespec_runtime.tables.partitions import Partition
 from prespec_runtime.tables.sheet import Sheet, folded
@@ -52,7 +52,10 @@ def cut(reading: tuple[ReadTable, bool], file: Partition) -> list[Piece]:
         return [whole._replace(span=(at, min(rows, at + step))) for at in range(0, rows or 1, step)]
     if not is_plain_text(file.path) or call.encoding != "utf-8" or whole.stamp[0] <= BYTES_A_PIECE:
         return [whole]
-    skipped = header_line(source, _in_the_file(call, early, file))
+    if call.conventions.ends_at_gap:
+        # A piece could not know of a gap in an earlier one.
+        return [whole]
+    skipped = heading_lines(source, _in_the_file(call, early, file), call.conventions.skip)
     with source.opened("text") as raw:
         head = b"".join(raw.readline() for _ in range(skipped))
         # Lines that end in a bare carriage return cannot be counted here.
@@ -129,10 +132,19 @@ def sheet_of(call: ReadTable, piece: Piece, early: bool) -> Sheet:
     sheet: Sheet
     if piece.header_bytes and piece.span:
         lines, goes_on = _Lines(piece, call.encoding), piece.span[1] < piece.stamp[0]
-        sheet = delimited_sheet(lines, wanted, "UTF-8 text", lines_before=piece.lines_before, goes_on=goes_on)
+        sheet = delimited_sheet(
+            lines, wanted, "UTF-8 text", conventions=call.conventions, lines_before=piece.lines_before, goes_on=goes_on
+        )
     else:
         sheet = read_sheet(
-            source, wanted, sheet=call.sheet, decimal=call.decimal, declared=call.columns, rows=piece.span
+            source,
+            wanted,
+            sheet=call.sheet,
+            decimal=call.decimal,
+            declared=call.columns,
+            key=call.key,
+            conventions=call.conventions,
+            rows=piece.span,
         )
     extra = {name: value for name, value in _named_by_folders(file).items() if sheet.position(name) is None}
     if not extra:

@@ -69,8 +69,11 @@ class Sheet(ABC):
     def record_names(self, records: Indices) -> list[str]:
         return [f"{self.unit} {line}" for line in self.lines[records]]
 
+    def row_place(self, record: int) -> str:
+        return f"{self.file}, {self.unit} {self.lines[record]}"
+
     def place(self, record: int, column: str) -> str:
-        return f"{self.file}, {self.unit} {self.lines[record]}, column `{column}`"
+        return f"{self.row_place(record)}, column `{column}`"
 
 
 def folded(name: str) -> str:

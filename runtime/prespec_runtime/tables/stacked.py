@@ -43,9 +43,9 @@ class Stacked(Sheet):
         found = zip(map(self._sheet, records), self.lines[records], strict=True)
         return [f"{below_the_folder(sheet.file)}, {sheet.unit} {line}" for sheet, line in found]
 
-    def place(self, record: int, column: str) -> str:
+    def row_place(self, record: int) -> str:
         sheet = self._sheet(record)
-        return f"{sheet.file}, {sheet.unit} {self.lines[record]}, column `{column}`"
+        return f"{sheet.file}, {sheet.unit} {self.lines[record]}"
 
     def _sheet(self, record: int) -> Sheet:
         return self.sheets[int(np.searchsorted(self.ends, record, side="right"))]

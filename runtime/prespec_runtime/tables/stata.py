@@ -7,59 +7,134 @@ from typing import Any
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, refusal
-from prespec_compiler.plan import ColumnSpec
-from prespec_runtime.tables.cells import FLAGS
-from prespec_runtime.tables.sheet import Sheet, absent_from
+from prespec_compiler.plan import ColumnSpec, Conventions
+from prespec_runtime.tables.cells import FLAGS, codes_in
+from prespec_runtime.tables.sheet import NUMERIC, Sheet, absent_from
 from prespec_runtime.tables.textfile import DataFile
 from prespec_runtime.tables.typed import typed_sheet
+from prespec_runtime.tables.value_labels import Labels, refuse_missing_codes
 
 _PERIOD = re.compile("%-?(?:t([dwmqhy])|d)")
 _A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2, "y": 1}
 _MOST_PERIODS = 3_000_000
+_UNICODE_RELEASE = re.compile(rb"<stata_dta><header><release>(?!117)")
+"""The start of a file from Stata 14 or later, whose text is UTF-8. An older file does not name its encoding."""
 
 
-def stata_sheet(source: DataFile, declared: Sequence[ColumnSpec], mark: str) -> Sheet:
-    import pyreadstat
+def stata_sheet(
+    source: DataFile, declared: Sequence[ColumnSpec], key: Sequence[str], mark: str, conventions: Conventions
+) -> Sheet:
+    file = _StataFile(source)
 
-    def read(**options: Any) -> Any:
-        encoding = None if source.encoding == "utf-8" else source.encoding
-        faults = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ArithmeticError, LookupError
-        with source.opened("Stata", *faults) as raw:
-            return pyreadstat.read_dta(raw, output_format="dict", encoding=encoding, **options)
-
-    def column(name: str, values: Any) -> pl.Series:
-        series = pl.Series(name, list(values), strict=False)
+    def column(name: str, series: pl.Series) -> pl.Series:
         if not series.dtype.is_numeric():
             return series
-        series = series.cast(pl.Float32 if meta.readstat_variable_types[name] == "float" else pl.Float64)
-        kind = next((spec.type for spec in declared if not absent_from([name], [spec])), "category")
-        if kind == "date" and (period := _PERIOD.match(meta.original_variable_types[name] or "")):
+
+        spec = next((spec for spec in declared if not absent_from([name], [spec])), ColumnSpec(name, "category", False))
+        labels = file.labels(name)
+        if spec.name not in key:
+            series = _without_blanks(series, labels, spec, conventions.blanks)
+
+        if spec.type == "date" and (period := _PERIOD.match(file.display_format(name))):
             return _first_days(series.cast(pl.Float64).fill_nan(None), period[1] or "d")
-        labels = {
-            code: text for code, text in meta.variable_value_labels.get(name, {}).items() if not isinstance(code, str)
-        }
+
         # Yes and no are often coded 1 and 2.
-        if not labels or not (
-            kind == "category" or (kind == "flag" and any(t.lower() in FLAGS for t in labels.values()))
-        ):
-            return series
-        codes = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        texts = codes.replace({str(int(code)): text.strip() for code, text in labels.items()})
-        if kind == "category" and texts.n_unique() < codes.n_unique():
-            message = f"different codes of `{name}` have the same value label"
-            remedy = "Declare it `number` to read the codes, or give each code its own label."
-            raise refusal(Code.CELL, message, remedy, place=source.name)
-        return texts
+        says_yes_or_no = spec.type == "flag" and any(label.lower() in FLAGS for label in labels.values())
+        if labels and (spec.type == "category" or says_yes_or_no):
+            return _labelled(series, labels, spec.type, source.name)
+
+        if labels and spec.type in NUMERIC and spec.name not in key and not conventions.keep_all_rows:
+            refuse_missing_codes(series, labels, f"{source.name}, column `{name}`")
+        return series
 
     def load(names: list[str]) -> list[pl.Series]:
-        found = read(usecols=names)[0]
-        return [column(name, found[name]) for name in names]
+        return [column(name, series) for name, series in zip(names, file.columns(names), strict=True)]
 
-    meta = read(metadataonly=True)[1]
-    source.require_unpacked_size(meta.number_rows or 0)
-    return typed_sheet(
-        source, meta.column_names, meta.number_rows or 0, load, "Stata, with value labels for categories", mark
-    )
+    source.require_unpacked_size(file.height)
+    return typed_sheet(source, file.names, file.height, load, "Stata, with value labels for categories", mark)
+
+
+class _StataFile:
+    """The names, labels and columns of a file, with their text decoded."""
+
+    def __init__(self, source: DataFile) -> None:
+        self._source = source
+        with source.opened("Stata") as raw:
+            self._is_unicode = bool(_UNICODE_RELEASE.match(raw.read(40)))
+
+        _, self._meta = self._read(metadataonly=True)
+        self.height: int = self._meta.number_rows or 0
+        self.names = [self._decoded(name or "") for name in self._meta.column_names]
+        self._stored_names = dict(zip(self.names, self._meta.column_names, strict=True))
+
+    def columns(self, names: list[str]) -> list[pl.Series]:
+        found, _ = self._read(usecols=[self._stored_names[name] for name in names])
+        return [self._series(name, found[self._stored_names[name]]) for name in names]
+
+    def labels(self, name: str) -> Labels:
+        """Without those of Stata's own missing values, .a to .z, which are blank anyway."""
+        stored = self._meta.variable_value_labels.get(self._stored_names[name], {})
+        return {int(code): self._decoded(text).strip() for code, text in stored.items() if not isinstance(code, str)}
+
+    def display_format(self, name: str) -> str:
+        return self._meta.original_variable_types[self._stored_names[name]] or ""
+
+    def _series(self, name: str, values: Any) -> pl.Series:
+        series = pl.Series(name, list(values), strict=False)
+        if series.dtype.is_numeric():
+            is_single = self._meta.readstat_variable_types[self._stored_names[name]] == "float"
+            return series.cast(pl.Float32 if is_single else pl.Float64)
+
+        if series.dtype == pl.String and not self._is_unicode:
+            accented = series.filter(series.str.len_bytes() > series.str.len_chars()).unique()
+            return series.replace({text: self._decoded(text) for text in accented})
+        return series
+
+    def _read(self, **options: Any) -> Any:
+        import pyreadstat
+
+        if not self._is_unicode:
+            # Latin-1 gives each byte as it is, for `_decoded`.
+            options["encoding"] = "ISO-8859-1"
+        elif self._source.encoding != "utf-8":
+            options["encoding"] = self._source.encoding
+
+        faults = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ArithmeticError, LookupError
+        with self._source.opened("Stata", *faults) as raw:
+            return pyreadstat.read_dta(raw, output_format="dict", **options)
+
+    def _decoded(self, text: str) -> str:
+        """In an old file, text that is not in the declared encoding is in Windows-1252, as Stata itself wrote it."""
+        if self._is_unicode:
+            return text
+
+        stored = text.encode("latin-1")
+        try:
+            return stored.decode(self._source.encoding)
+        except UnicodeError:
+            return stored.decode("cp1252" if self._source.encoding == "utf-8" else self._source.encoding, "replace")
+
+
+def _without_blanks(series: pl.Series, labels: Labels, spec: ColumnSpec, blanks: Sequence[str]) -> pl.Series:
+    """A `blank` statement may name a code or its label. A declared level stays a level."""
+    marks = [mark for mark in blanks if mark not in (spec.levels or ())]
+    if not marks:
+        return series
+
+    codes = {*codes_in(marks), *(float(code) for code, label in labels.items() if label in marks)}
+    codes -= {code for code, label in labels.items() if label in (spec.levels or ())}
+    return series.set(series.cast(pl.Float64).is_in(list(codes)).fill_null(False), None)
+
+
+def _labelled(series: pl.Series, labels: Labels, kind: str, file: str) -> pl.Series:
+    """Each code's label or, if it has none, its digits."""
+    codes = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    texts = codes.replace({str(code): label for code, label in labels.items()})
+    if kind == "category" and texts.n_unique() < codes.n_unique():
+        message = f"different codes of `{series.name}` have the same value label"
+        remedy = "Declare it `number` to read the codes, or give each code its own label."
+        raise refusal(Code.CELL, message, remedy, place=file)
+    return texts
 
 
 def _first_days(counts: pl.Series, period: str) -> pl.Series:

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,18 +13,19 @@ import polars as pl
 from gmpy2 import mpq
 from msgspec.structs import replace
 
-from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal
+from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec, ReadTable
+from prespec_compiler.terms import show_text
 from prespec_runtime import exact
 from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results.study import InputFile
-from prespec_runtime.tables import cells
+from prespec_runtime.tables import cells, odd_values
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ordering import key_order, strictly_ascending
 from prespec_runtime.tables.partitions import below_the_folder
 from prespec_runtime.tables.sheet import NUMERIC, Sheet
-from prespec_runtime.tables.texts import distinct_if_few, joined
+from prespec_runtime.tables.texts import joined
 from prespec_runtime.tables.typed import Held
 
 EPOCH = datetime.date(1970, 1, 1)
@@ -90,14 +92,24 @@ class Table:
     def text(self, names: list[str], at_hand: dict[int, pl.Series] | None = None) -> dict[str, cells.Cells]:
         read = at_hand or {}
         read |= self.sheet.read(dict.fromkeys({self.sources[name].position for name in names} - read.keys(), pl.String))
-        return {
-            name: cells.Cells(
-                self.sources[name].spec,
-                gather(read[self.sources[name].position], self.sources[name].records),
-                lambda row, name=name: self.place(name, row),  # type: ignore[misc]
-            )
-            for name in names
-        }
+        return {name: self._cells(name, read[self.sources[name].position]) for name in names}
+
+    def _cells(self, name: str, text: pl.Series) -> cells.Cells:
+        source = self.sources[name]
+        column = cells.Cells(source.spec, gather(text, source.records), partial(self.place, name))
+        return column if name in self.call.key else column.with_blanks(self.call.conventions.blanks)
+
+    def blank_like_keys(self, name: str) -> list[str]:
+        """The values of this key column that would be blanks in any other category, such as Namibia's NA."""
+        values = self.values[name]
+        if values.dtype != pl.String:
+            return []
+        return [word for word in cells.CATEGORY_BLANKS if (values == word).any()]
+
+    def with_levels(self, name: str, words: list[str]) -> pl.Series:
+        """A category's values, where these words are levels and not blanks."""
+        text = self.text([name])[name].text.str.strip_chars()
+        return text.zip_with(text.is_in(words).fill_null(False), self.values[name])
 
     def exactly(self, names: list[str]) -> dict[str, exact.Scaled | Array]:
         """Numeric columns exactly as they are written, with 0 for a blank: scaled if the cells are short, else rationals."""
@@ -114,7 +126,7 @@ class Table:
 
     def _decimals(self, name: str, column: cells.Cells) -> exact.Scaled | Array:
         floats = self.values[name].fill_null(0).to_numpy()
-        text = cells.digits(cells.Cells(column.spec, distinct_if_few(column.text), column.place), self.notation)
+        text = cells.digits(column.distinct_if_few(), self.notation)
         short = not ((text.str.len_bytes() > 15) | text.str.contains("[eE][+-]?[0-9]{3}")).any()
         if short and (scaled := exact.from_short_decimals(floats)):
             return scaled
@@ -137,6 +149,14 @@ class Table:
         reading = f"{self.sheet.reading}, decimal {'comma' if self.notation.mark == ',' else 'point'}"
         if call.dates:
             reading += f", dates with the {call.dates}"
+        if call.conventions.skip:
+            reading += f", without {counted(call.conventions.skip, 'row')} under the header"
+        if call.conventions.ends_at_gap:
+            reading += ", up to the first empty row"
+        if call.conventions.blanks:
+            reading += f", with {' and '.join(map(show_text, call.conventions.blanks))} as blank"
+        if call.conventions.keep_all_rows:
+            reading += ", keeping all rows"
         return reading + (f", with {call.spread.value} spread by {call.spread.by}" if call.spread else "")
 
     def describe(self) -> InputFile:
@@ -182,7 +202,14 @@ def read_table(call: ReadTable, path: Path | Held, *, early: bool = False) -> Ta
     """If `early`, the columns that are not frozen need not be there yet."""
     wanted = wanted_columns(call, early)
     sheet = read_sheet(
-        path, wanted, encoding=call.encoding, sheet=call.sheet, decimal=call.decimal, declared=call.columns
+        path,
+        wanted,
+        encoding=call.encoding,
+        sheet=call.sheet,
+        decimal=call.decimal,
+        declared=call.columns,
+        key=call.key,
+        conventions=call.conventions,
     )
     return whole_table(call, sheet, early)
 
@@ -200,17 +227,35 @@ def whole_table(call: ReadTable, sheet: Sheet, early: bool) -> Table:
         raise no_rows(sheet.file)
     sources, groups = _spread(call, sheet, early) if call.spread else _find(call, sheet, {}, early)
     table = convert(call, sheet, sources, groups)
+    _screen(table)
     if call.key:
         _sort_by_key(table)
     return table
 
 
-def piece_table(call: ReadTable, sheet: Sheet, early: bool) -> Table:
-    """Whether its keys are unique is for the whole table to check."""
+def piece_table(call: ReadTable, sheet: Sheet, early: bool, *, screened: bool = False) -> Table:
+    """Whether its keys are unique is for the whole table to check. It need be `screened` for odd values only once."""
     table = convert(call, sheet, *_find(call, sheet, {}, early))
+    if screened:
+        _screen(table)
     table.is_piece = True
     _require_keys(table)
     return table
+
+
+def _screen(table: Table) -> None:
+    """Refuse values that look like codes, summaries or headings. The rows are still in the file's order."""
+    if table.call.conventions.keep_all_rows:
+        return
+
+    columns = [
+        odd_values.ReadColumn(source.spec, table.values[name], name in table.call.key, partial(table.place, name))
+        for name, source in table.sources.items()
+    ]
+    odd_values.refuse_codes(columns)
+    if not table.call.spread:
+        odd_values.refuse_repeated_header(columns, table.sheet)
+        odd_values.refuse_sums_and_means(columns, table.sheet)
 
 
 def no_rows(file: str) -> PrespecError:
@@ -257,7 +302,7 @@ def convert(call: ReadTable, sheet: Sheet, sources: dict[str, Source], groups: d
 def _kinds_to_try(call: ReadTable, sheet: Sheet, sources: dict[str, Source]) -> tuple[bool, dict[int, str]]:
     """Whether the first rows show a decimal point, and the type to ask the sheet for. Any column can be read as a category."""
     mark = call.decimal or sheet.default_mark
-    if call.spread or mark == ",":
+    if call.spread or mark == "," or call.conventions.blanks:
         return False, {}
     specs = {source.position: source.spec for source in sources.values()}
     top = sheet.glimpse([at for at, spec in specs.items() if spec.type in (("flag",) if mark else NUMERIC)])
