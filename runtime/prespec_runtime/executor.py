@@ -66,15 +66,6 @@ def execute(
     return Results("prespec-results/1", plan.study, registration, claims, findings, summaries, inputs, provenance)
 
 
-def analyse(call: Analysis, plan: Plan, cohort: Cohort, context: Context, claims: dict[str, ClaimResult]) -> AnyFinding:
-    """The finding of an analysis that must have an overall result, or else raises why. `claims` gains its verdicts."""
-    analysed = attempt(call, plan, cohort, context)
-    if isinstance(analysed.finding, NotEstimable):
-        raise PrespecError(*analysed.refusal)
-    claims |= analysed.claims
-    return analysed.finding
-
-
 def attempt(call: Analysis, plan: Plan, cohort: Cohort, context: Context) -> Analysed:
     """Carry out one analysis. What the data cannot support is `not estimable`; a fault in the spec or a file is raised."""
     stream = Stream(call, plan, cohort, context, kind_of(call).needs, exact=not call.uses_error_rate)
