@@ -160,9 +160,15 @@ def test_an_unknown_control_is_left_out_only_with_a_guess_at_what_it_leaves(tmp_
         spec.rehearse(runs=2)
 
     columns = "key state, year", "frozen z: number", "law, x, y: number"
-    spec = study(tmp_path, *SERIAL, "controls x", "planning treatment_sd 1", columns=columns, z=YEAR)
+    drawn = "planning treatment_sd 1", "planning treatment_autocorrelation 0.9"
+    spec = study(tmp_path, *SERIAL, "controls x", *drawn, columns=columns, z=YEAR)
     rehearsed = spec.rehearse(runs=20).analyses["a"].overall.half_width.median
     assert spec.prospects().analyses["a"].half_width == pytest.approx(rehearsed, rel=0.15)
+
+    centring = np.eye(YEARS) - 1 / YEARS
+    treatment = centring @ covariance(0.9) @ centring
+    se = np.sqrt(np.trace(treatment @ covariance(0.8)) / STATES) / np.trace(treatment)
+    assert rehearsed == pytest.approx(T * se, rel=0.1)
 
 
 def test_a_subgroup_that_is_not_estimable_supports_nothing(tmp_path):

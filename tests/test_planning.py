@@ -169,6 +169,7 @@ def panel(blocks, seed, frozen):
 
 
 GUESSES = "planning sd 2", "planning correlation 0.4", "planning slope 0.3", "planning treatment_sd 0.5"
+GUESSES += ("planning treatment_correlation 0.4",)
 
 
 ABSORBED = "absorb firm", f"planning sd {2 * 0.6**0.5}", "planning autocorrelation 0"
@@ -189,6 +190,13 @@ def test_the_blocks_needed_reach_the_target(tmp_path):
     assert found.status == "missed"
     widths = [real(tmp_path, blocks, d=panel(found.size.needed, seed, False)).half_width for seed in range(10)]
     assert np.mean(widths) == pytest.approx(0.3, rel=0.12)
+
+
+def test_a_treatment_that_is_assigned_by_block_costs_moultons_factor(tmp_path):
+    table = panel(200, 0, False)
+    assert "`planning treatment_correlation`" in foresee(tmp_path, slope(False, *GUESSES[:-1]), d=table).notes[0]
+    found = foresee(tmp_path, slope(False, *GUESSES[:-1], "planning treatment_correlation 1"))
+    assert found.half_width == pytest.approx(1.97 * 2 / 0.5 * ((1 + 4 * 0.4) / 1000) ** 0.5, rel=0.1)
 
 
 def test_a_target_within_the_simulation_error_is_too_close_to_call(tmp_path):

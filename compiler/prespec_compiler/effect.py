@@ -28,6 +28,8 @@ PLANNED = {
     "treatment_sd": POSITIVE,
     "correlation": SHARE,
     "autocorrelation": AUTOCORRELATION,
+    "treatment_correlation": SHARE,
+    "treatment_autocorrelation": AUTOCORRELATION,
     "period": ANY_SIGN._replace(by_row=True),
 }
 

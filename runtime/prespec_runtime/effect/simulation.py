@@ -29,6 +29,11 @@ class Simulated(NamedTuple):
     outcome: Floats
 
 
+class _Dependence(NamedTuple):
+    correlation: float
+    autocorrelation: float
+
+
 class Simulation:
     """The design of one analysis, and the law of what is not known yet. `notes` says that law in words."""
 
@@ -63,6 +68,7 @@ class Simulation:
         self._describe_means(call)
         pilot = self._pilot(call, panel)
         self._noise = pilot or self._gaussian(panel)
+        self._treatment_noise = self._gaussian_treatment(panel) if self.draws_treatment else None
         self._sd = np.ones(len(selection.rows)) if pilot else self._planned_sd()
         size = np.nanstd(pilot.residuals) if pilot else self._sd.mean()
         self._trend = float(size) * self._index
@@ -70,8 +76,9 @@ class Simulation:
     def draw(self, random: np.random.Generator) -> Simulated:
         """The treatment and the outcome on the selected rows."""
         treatment = self._treatment
-        if self.draws_treatment:
-            treatment = (self._outlook.number("treatment_sd") or 0.0) * (self._index + self._noise.draw(random))
+        if self._treatment_noise:
+            sd = self._outlook.number("treatment_sd") or 0.0
+            treatment = sd * (self._index + self._treatment_noise.draw(random))
         outcome = self.slope * treatment + self._trend + self._sd * self._noise.draw(random)
         return Simulated(treatment, outcome)
 
@@ -102,12 +109,9 @@ class Simulation:
         trend = ", plus a linear function of the numeric controls" if self._index.any() else ""
         self.notes.append(f"The outcome is {self.slope:g} times the treatment{trend}, plus noise.")
 
-        treatment_sd = self._outlook.number("treatment_sd")
         if not self.draws_treatment:
             self.notes.append(f"The treatment is `{show(call.treatment)}`, as it stands.")
-            self._note_unused(["treatment_sd"], "the treatment is known")
-        elif treatment_sd:
-            self.notes.append(f"The treatment is continuous: noise of sd {treatment_sd:g}, correlated alike{trend}.")
+            self._note_unused([f"treatment_{name}" for name in _OF_THE_ERRORS], "the treatment is known")
 
     def _pilot(self, call: Effect, panel: Panel) -> PilotNoise | None:
         if self.draws_treatment or not has_pilot(call, self._outlook):
@@ -133,8 +137,7 @@ class Simulation:
         outlook.require(self._wanted(panel))
         block = panel.block.name
 
-        correlation = (outlook.number("correlation") or 0.0) if panel.shares_shocks else 0.0
-        autocorrelation = 0.0 if tells_apart(panel.block) else outlook.number("autocorrelation") or 0.0
+        correlation, autocorrelation = self._dependence(panel)
         if autocorrelation and panel.times is None:
             raise Unplannable(_why_no_order(panel))
         if autocorrelation and not correlation and not panel.follows_units:
@@ -158,6 +161,26 @@ class Simulation:
             )
         return GaussianNoise(panel, correlation, autocorrelation)
 
+    def _gaussian_treatment(self, panel: Panel) -> GaussianNoise:
+        """The more a treatment is correlated in the same way as the errors are, the wider the interval is."""
+        outlook = self._outlook
+        errors = self._dependence(panel)
+        correlation = outlook.number("treatment_correlation") if panel.shares_shocks else None
+        autocorrelation = outlook.number("treatment_autocorrelation") if errors.autocorrelation else None
+        own = _Dependence(correlation or 0.0, autocorrelation or 0.0)
+
+        self.notes.append(
+            f"The treatment is continuous, with a residual sd of {outlook.number('treatment_sd'):g}, "
+            f"a correlation of {own.correlation:g} and an autocorrelation of {own.autocorrelation:g}."
+        )
+        return GaussianNoise(panel, own.correlation, own.autocorrelation)
+
+    def _dependence(self, panel: Panel) -> _Dependence:
+        """Of the errors, as far as this design leaves room for it."""
+        correlation = self._outlook.number("correlation") if panel.shares_shocks else None
+        autocorrelation = None if tells_apart(panel.block) else self._outlook.number("autocorrelation")
+        return _Dependence(correlation or 0.0, autocorrelation or 0.0)
+
     def _wanted(self, panel: Panel) -> dict[str, str]:
         """The `planning` values that this design needs, with what each stands for."""
         wanted = {"sd": "the standard deviation of the outcome that the treatment, controls and fixed effects leave"}
@@ -171,6 +194,14 @@ class Simulation:
                 "the correlation of an error with the next period's, or 0 if a block's rows are not spread over time "
                 "(a pilot with outcomes, as `--data NAME=PATH`, does instead)"
             )
+
+        errors = self._dependence(panel)
+        if self.draws_treatment and errors.correlation:
+            wanted["treatment_correlation"] = (
+                "the treatment's correlation in a block, which is 1 if blocks are assigned"
+            )
+        if self.draws_treatment and errors.autocorrelation:
+            wanted["treatment_autocorrelation"] = "the treatment's correlation from one period to the next"
         return wanted
 
     def _planned_sd(self) -> Floats:
