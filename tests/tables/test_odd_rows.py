@@ -100,6 +100,13 @@ def test_rows_under_the_header(tmp_path, file, headings, skip):
     assert read(tmp_path, content, "y: number", f"skip {skip}", file=file)["y"] == Y
 
 
+@pytest.mark.parametrize("file", WRITERS)
+@pytest.mark.parametrize("ids", [["a", "b", "Mean"], ["Response ID", '{"ImportId":"_recordId"}', "R_1"]])
+def test_such_rows_in_any_format(tmp_path, file, ids):
+    content = WRITERS[file]({"id": ids, "y": [1.5, 2.5, 2.0]})
+    assert "`keep all rows`" in fault(tmp_path, content, "key id", "y: number", file=file)
+
+
 def test_files_that_were_pasted_together(tmp_path):
     assert "repeats the header" in fault(tmp_path, "a,b\nx,p\ny,q\na,b\nx,q\n", "a, b: category")
 
@@ -110,6 +117,7 @@ def test_files_that_were_pasted_together(tmp_path):
         ROWS.replace("M4", "\nM4"),
         ROWS.replace("\n", "\n\n"),
         ROWS + "\nM7,,\n",
+        "Table 1,1,2\nTable 2,2,5\nTable 3,4,3\nTable 4,,\n",
         "ND,1,2\nOH,2,5\nPA,4,3\nSC,3,1\n\nSD,7,2\n",
         "Ann,1,2\nBob,2,5\nLee,4,3\nMax,3,1\n",
         "Ann,1,2\nBob,2,5\nLee,4,3\n\nEve,,\n",

@@ -146,14 +146,21 @@ def _is_whole(cell: str) -> bool:
 
 def heading_rows(edges: Edges) -> int:
     """How many of the first rows are not data."""
-    rows = [edges.tidy(row) for row in edges.first]
-    for count, row in enumerate(rows[:_MOST_HEADINGS], 1):
-        if any(cell.startswith(_SURVEY_HEADING) for cell in row):
-            return count
+    if count := survey_headings(edges.first):
+        return count
 
+    rows = [edges.tidy(row) for row in edges.first]
     for count in range(min(_MOST_HEADINGS, len(rows) - _LEAST_ROWS), 0, -1):
         columns = _columns(rows[count:])
         if all(_is_heading(row, columns, edges) for row in rows[:count]):
+            return count
+    return 0
+
+
+def survey_headings(first: Sequence[Row]) -> int:
+    """How many of the first rows are the further headings of a Qualtrics export, whose last is unmistakable."""
+    for count, row in enumerate(first[:_MOST_HEADINGS], 1):
+        if any(cell.startswith(_SURVEY_HEADING) for cell in row):
             return count
     return 0
 
@@ -252,7 +259,7 @@ def _after_gap(gap: Gap, edges: Edges) -> OddRow | None:
 
     # A unit that awaits its values is mostly empty too, but has a name like the others.
     is_title = is_mostly_empty and columns[0].always(lambda name: len(name.split()) < len(row[0].split()))
-    if has_words_for_numbers or is_title or lacks_an_id or repeats_header or _is_note(row):
+    if has_words_for_numbers or is_title or lacks_an_id or repeats_header or _is_note(row, columns):
         return OddRow(gap.record, _IS_APART)
     return None
 
@@ -276,7 +283,7 @@ def _among_the_last(edges: Edges) -> OddRow | None:
         word = _summary_word(row, edges, doubtful_too=stands_out)
         if word:
             return OddRow(record, _IS_SUMMARY, word=word)
-        if _is_note(row):
+        if _is_note(row, columns):
             return OddRow(record, "looks like a note under the table")
     return None
 
@@ -286,8 +293,11 @@ def _may_be_no_unit(row: Row) -> bool:
     return bool(_SUMMARY.fullmatch(first) or _MAYBE_SUMMARY.fullmatch(first)) or sum(map(bool, row)) <= 1
 
 
-def _is_note(row: Row) -> bool:
-    return bool(_NOTE.fullmatch(row[0])) and len(row) > 1 and not any(row[1:])
+def _is_note(row: Row, columns: list[_Column]) -> bool:
+    """A lone cell such as "Source: ..." or "Table 2", unless the units have such names."""
+    if not _NOTE.fullmatch(row[0]) or len(row) < 2 or any(row[1:]):
+        return False
+    return bool(columns) and not any(map(_NOTE.fullmatch, columns[0].filled))
 
 
 def _summary_word(row: Row, edges: Edges, *, doubtful_too: bool) -> Word | None:

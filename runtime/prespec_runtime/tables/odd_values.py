@@ -12,7 +12,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, Shown, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Floats
-from prespec_runtime.tables.odd_rows import OddRow, row_refusal
+from prespec_runtime.tables.odd_rows import SAMPLE, Edges, OddRow, Row, row_below_table, row_refusal, survey_headings
 from prespec_runtime.tables.sheet import Sheet
 
 _NINES = re.compile(r"-?9+[7-9]\.0")
@@ -90,6 +90,33 @@ def refuse_repeated_header(columns: Sequence[ReadColumn], sheet: Sheet) -> None:
         repeats &= column.values == (column.spec.name if position is None else sheet.header[position])
     if repeats.any():
         raise row_refusal(sheet, OddRow(int(repeats.arg_true()[0]), "repeats the header"))
+
+
+def refuse_stored_summaries(columns: Sequence[ReadColumn], sheet: Sheet) -> None:
+    """Refuse the headings and summaries that a typed table has kept from the text file or workbook it came from.
+
+    Only its declared columns are read, so the signs are fewer than in those files.
+    """
+    if all(column.spec.type != "category" for column in columns):
+        return
+
+    ordered = sorted(columns, key=lambda column: (not column.is_key, column.spec.type != "category"))[:_MOST_COLUMNS]
+
+    def rows(offset: int) -> list[Row]:
+        texts = (column.values.slice(offset, SAMPLE).cast(pl.String).fill_null("") for column in ordered)
+        return [list(row) for row in zip(*texts, strict=True)]
+
+    def occurs_once(position: int, word: str) -> bool:
+        return (ordered[position].values == word).sum() <= 1
+
+    if count := survey_headings(rows(0)):
+        raise row_refusal(sheet, OddRow(count - 1, "is a heading of a survey's export, as is any row above it"))
+
+    height = len(sheet.lines)
+    names = [column.spec.name for column in ordered]
+    edges = Edges(names, [], rows(max(0, height - SAMPLE)), [], height, (), occurs_once)
+    if odd := row_below_table(edges):
+        raise row_refusal(sheet, odd)
 
 
 def refuse_sums_and_means(columns: Sequence[ReadColumn], sheet: Sheet) -> None:

@@ -26,7 +26,7 @@ from prespec_runtime.tables.ordering import key_order, strictly_ascending
 from prespec_runtime.tables.partitions import below_the_folder
 from prespec_runtime.tables.sheet import NUMERIC, Sheet
 from prespec_runtime.tables.texts import joined
-from prespec_runtime.tables.typed import Held
+from prespec_runtime.tables.typed import Held, TypedSheet
 
 EPOCH = datetime.date(1970, 1, 1)
 _TEXTS_AT_ONCE = 2**23
@@ -253,9 +253,13 @@ def _screen(table: Table) -> None:
         for name, source in table.sources.items()
     ]
     odd_values.refuse_codes(columns)
-    if not table.call.spread:
-        odd_values.refuse_repeated_header(columns, table.sheet)
-        odd_values.refuse_sums_and_means(columns, table.sheet)
+    if table.call.spread:
+        return
+
+    if isinstance(table.sheet, TypedSheet):
+        odd_values.refuse_stored_summaries(columns, table.sheet)
+    odd_values.refuse_repeated_header(columns, table.sheet)
+    odd_values.refuse_sums_and_means(columns, table.sheet)
 
 
 def no_rows(file: str) -> PrespecError:
