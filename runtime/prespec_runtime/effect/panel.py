@@ -100,13 +100,15 @@ def _candidates(call: Effect, selection: Selection, block: Factor) -> list[Term]
         is_shared = not block.constant_within(factor) or frame.type_of(Column(name)) == "date"
         return factor if is_shared and not factor.constant_within(block) else None
 
-    for names in (frame.base.call.key, call.absorb):
+    key = frame.base.call.key
+    for names in (key if len(key) > 1 else (), call.absorb):
         if found := [name for name in names if factor_of(name)]:
             return [Column(name) for name in found]
 
     def looks_like_time(name: str) -> bool:
         is_date = frame.type_of(Column(name)) == "date"
-        if not is_date and frame.series(Column(name)).gather(selection.rows).n_unique() > 2 * longest:
+        values = frame.series(Column(name)).gather(selection.rows)
+        if not is_date and int(values.approx_n_unique()) > 2 * longest:
             return False
         factor = factor_of(name)
         return factor is not None and (is_date or tells_apart(block, factor))
