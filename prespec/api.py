@@ -72,6 +72,7 @@ class Amended(NamedTuple):
     digest: str
     outcomes_present: bool
     changes: tuple[str, ...]
+    not_estimable: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -200,9 +201,9 @@ class Spec:
         from prespec.lock.registry import Evidence
 
         with self._registry(data, scheduler) as registry:
-            registry.amend(reason, Evidence(_optional(sign), timestamp))
+            not_estimable = registry.amend(reason, Evidence(_optional(sign), timestamp))
         head = registry.required().head
-        return Amended(head.digest, head.outcomes_present, head.changes)
+        return Amended(head.digest, head.outcomes_present, head.changes, tuple(not_estimable))
 
     def diff(self, revision: str | None = None, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
         """The changes in meaning since the lock, or since a git revision."""

@@ -181,6 +181,18 @@ def test_an_amendment_shows_that_the_registered_claim_was_not_estimable(tmp_path
     assert "was not estimable" in outcome.markdown()
 
 
+def test_an_amendment_is_checked_as_the_lock_was(tmp_path):
+    spec = write_study(tmp_path, study("effect"), d=data(y=[None] * ROWS))
+    prespec.load(spec).lock()
+
+    write_study(tmp_path, study("effect", cohort=["where id < 6"]))
+    assert "too few blocks" in command("amend", spec, "--reason", "Fewer villages.").stderr
+
+    write_study(tmp_path, study("effect", *CLAIMS))
+    assert 'not be estimable where `region` is "coast"' in command("amend", spec, "--reason", "By region.").stdout
+    assert len(json.loads(spec.with_suffix(".lock").read_text())["entries"]) == 2
+
+
 @pytest.mark.parametrize("in_pieces", [False, True])
 @pytest.mark.parametrize(
     ("kind", "lines", "changed", "level"),

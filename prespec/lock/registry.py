@@ -99,14 +99,12 @@ class Registry:
     def register(self, evidence: Evidence) -> tuple[Path, list[str]]:
         """Gives the path of the registration document, and a line for each thing that will not be estimable."""
         from prespec.lock.document import registration_document
-        from prespec_runtime.concealment import concealing
-        from prespec_runtime.design_check import check_design
 
         if self.lock:
             raise broken(self.path, "the study is already locked", "Record a change with `prespec amend --reason`.")
         self.require_plan()
         inputs = self.so_far()
-        not_estimable = concealing(self.plan.columns, lambda: check_design(self.plan, inputs.tables, self.context))
+        not_estimable = self._check_design(inputs)
 
         plan, tables = msgspec.to_builtins(self.plan), inputs.snapshots(frozen_only=True)
         entry = self._entry(inputs, evidence, kind="lock", plan=plan, tables=tables)
@@ -116,7 +114,8 @@ class Registry:
         )
         return document, not_estimable
 
-    def amend(self, reason: str, evidence: Evidence) -> None:
+    def amend(self, reason: str, evidence: Evidence) -> list[str]:
+        """Gives a line for each thing that will not be estimable under the amended plan."""
         if self.lock is None:
             self.require_plan()
         lock, inputs = self.required(), self.so_far()
@@ -134,6 +133,8 @@ class Registry:
             audits = {name: keys for name, keys in audits.items() if not set(keys) < set(drawn[name])}
         if not (changes := changes + inputs.changes({}, {}, {name: drawn[name] for name in audits})):
             raise refusal(Code.VALUE, "nothing differs from the lock", "Make the change first.", place=str(self.path))
+        not_estimable = self._check_design(inputs)
+
         entry = self._entry(
             inputs,
             evidence,
@@ -146,6 +147,13 @@ class Registry:
             samples=audits,
         )
         self.lock = chain.append(self.path, lock, entry)
+        return not_estimable
+
+    def _check_design(self, inputs: "Inputs") -> list[str]:
+        from prespec_runtime.concealment import concealing
+        from prespec_runtime.design_check import check_design
+
+        return concealing(self.plan.columns, lambda: check_design(self.plan, inputs.tables, self.context))
 
     def record_sample(self, inputs: "Inputs", analysis: str, keys: list[str]) -> None:
         if self.lock is None or self.lock.samples.get(analysis) == sorted(keys):
