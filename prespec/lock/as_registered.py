@@ -14,7 +14,7 @@ from prespec.lock.chain import Entry, Lock, Snapshot
 from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import PrespecError
-from prespec_compiler.plan import Plan, ReadTable
+from prespec_compiler.plan import Call, Plan, ReadTable
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
 from prespec_runtime.results.study import ClaimResult, Provenance
@@ -25,7 +25,7 @@ from prespec_runtime.tables.typed import Held
 
 def as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:
     """The first plan, on files whose values are the first that the lock recorded. None if they cannot be had."""
-    plan, context = lock.plan(0), registry.context
+    plan, context = _with_rows_kept(lock.plan(0), registry.plan), registry.context
     with tempfile.TemporaryDirectory() as scratch, suppress(PrespecError):
         files: dict[str, Path | Held] = {}
         for number, call in enumerate(used_tables(plan)):
@@ -35,6 +35,18 @@ def as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dic
         if Inputs(plan, context, {}).matrices == lock.entries[0].matrices:
             return execute(plan, context.with_files(files), provenance).claims
     return None
+
+
+def _with_rows_kept(first: Plan, present: Plan) -> Plan:
+    """The first plan, with each `keep all rows` of the present one. That changes no value, and only lifts a refusal."""
+    kept = {table.name for table in present.tables if table.conventions.keep_all_rows}
+
+    def lifted(call: Call) -> Call:
+        if isinstance(call, ReadTable) and call.name in kept:
+            return replace(call, declared_conventions=replace(call.conventions, keep_all_rows=True))
+        return call
+
+    return replace(first, calls=tuple(map(lifted, first.calls)))
 
 
 def _first_source(registry: Registry, lock: Lock, call: ReadTable, scratch: Path) -> Path | Held | None:

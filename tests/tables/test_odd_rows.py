@@ -49,6 +49,8 @@ BELOW = [
     "Keskiarvo,4.125,4.208\n",
     ",24.75,25.25\n",
     "Source: the registry,,\n",
+    "M,4.1,4.2\nSD,2.2,2.4\n",
+    "Mean,4.1,4.2\nGini,0.3,0.3\n",
 ]
 ONLY_AFTER_A_GAP = ["Other market,3,4\n", "Second wave,,\nM7,1,2\n", "region,2019,2020\nN1,3,4\n", "id,f,y\nM7,1,2\n"]
 
@@ -89,6 +91,10 @@ def test_a_row_of_means_in_any_format(tmp_path, file):
         ("(1),(2),(3)\n", 1),
         ("Code,1010,2050\n", 1),
         ("Transform:,5,2\n", 1),
+        ("101,102,103\n", 1),
+        (",4010,4020\n", 1),
+        ("V1,V2,V3\n", 1),
+        ("Mean,4.1,4.2\n", 1),
         ("Total,24.75,25.25\n", 1),
         ('\nMerger,"The\nforecast",Observed\nname,pp,pp\n', 3),
         ('Response ID,Q1,Q2\n"{""ImportId"":""_recordId""}",a,b\n', 2),
@@ -128,10 +134,41 @@ def test_files_that_were_pasted_together(tmp_path):
         "M0,n.s.,2\n" + ROWS,
         "M0,:,:\n" + ROWS,
         "Shell,1,2\nBP,2,5\nEni,4,3\nTotal Energies,3,1\n",
+        "code,0.5,1\nmath,0.7,2\nchat,0.2,5\nsafety,0.9,3\n",
+        "gpt-4,1,2\nllama-3,2,5\nqwen2,4,3\n\nclaude,3,1\n",
+        "31,1,2\n44,2,5\n52,4,3\n\nNA,3,1\n33,2,2\n",
+        "baseline,100,100\n" + ROWS,
+        "RO,1,2\nRU,2,5\nSA,4,3\nSD,3,1\nSE,7,2\n",
     ],
 )
 def test_ordinary_rows_are_read(tmp_path, rows):
     assert len(read(tmp_path, HEADER + rows, "y: category")["y"]) == len(list(filter(None, rows.split("\n"))))
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "Mean of all four,2.5,2.8\n",
+        "N,4,4\nMin,1,1\nMax,4,5\n",
+        "Mean,2.5,2.8\nSkewness,0,0.4\n",
+        "\n,2.5,2.8\n",
+        "\nregion,2019,2020\nNorth,3,4\n",
+    ],
+)
+def test_rows_under_units_that_have_names(tmp_path, below):
+    assert "`keep all rows`" in fault(tmp_path, f"{HEADER}Ann,1,2\nBob,2,5\nLee,4,3\nEve,3,1\n{below}", "y: number")
+
+
+@pytest.mark.parametrize("file", WRITERS)
+def test_a_declared_level_is_no_summary(tmp_path, file):
+    content = WRITERS[file]({"rating": ["Good", "Poor", "Good", "Average"], "y": [1.0, 4.0, 3.0, 2.0]})
+    lines = 'rating: category in {"Good", "Average", "Poor"}', "y: number"
+    assert read(tmp_path, content, *lines, file=file)["y"] == [1, 4, 3, 2]
+
+
+def test_the_centre_point_of_an_experiment_is_no_row_of_means(tmp_path):
+    content = "a,b\n150,1.25\n175,1.25\n150,2.5\n175,2.5\n162.5,1.875\n"
+    assert read(tmp_path, content, "a, b: number")["a"][-1] == 162.5
 
 
 def test_simulated_tables_are_never_refused(tmp_path):
@@ -147,12 +184,18 @@ def test_simulated_tables_are_never_refused(tmp_path):
 
 
 @pytest.mark.parametrize("file", WRITERS)
-@pytest.mark.parametrize("code", [-99.0, 999.0])
+@pytest.mark.parametrize("code", [-99.0, 999.0, -99.9, 999.9])
 def test_a_code_of_nines(tmp_path, file, code):
     content = WRITERS[file]({"y": [*Y, code], "other": ["a"] * 7})
-    assert f"`blank {code:.0f}`" in fault(tmp_path, content, "y: number", file=file)
-    assert read(tmp_path, content, "y: number", f"blank {code:.0f}", file=file)["y"] == [*Y, None]
+    assert f"`blank {code:g}`" in fault(tmp_path, content, "y: number", file=file)
+    assert read(tmp_path, content, "y: number", f"blank {code:g}", file=file)["y"] == [*Y, None]
     assert read(tmp_path, content, "y: number in [-100, 1000]", file=file)["y"] == [*Y, code]
+
+
+def test_minus_nine_is_a_code_only_if_it_recurs(tmp_path):
+    content = f"{HEADER}{ROWS}M7,1,-9\n"
+    assert read(tmp_path, content, "y: number")["y"] == [*Y, -9]
+    assert "`blank -9`" in fault(tmp_path, content + "M8,2,-9\n", "y: number")
 
 
 def test_nines_among_their_like_are_values(tmp_path):
@@ -220,3 +263,16 @@ def test_files_in_pieces(tmp_path, monkeypatch, below):
 def test_a_draft_leaves_such_rows_out(tmp_path):
     draft = draft_data(saved(tmp_path, "d.csv", f"{HEADER},kg,cm\n{ROWS}\nMean,4.1,4.2\n"))
     assert {"skip 1", "ends at gap", "key id", "f, y: number"} <= set(map(str.strip, draft.splitlines()))
+
+
+def test_keeping_all_rows_after_the_lock_keeps_the_verdict_as_registered(tmp_path):
+    def spec(*lines):
+        data = block('data d from "d.csv"', "key id", "frozen f: number", "y: number", *lines)
+        analysis = block("compare a on d", "forecast f", "forecast far = -50", "box [y, y]", "claim k: f beats far")
+        return prespec.load(write_study(tmp_path, data + analysis))
+
+    saved(tmp_path, "d.csv", f"{HEADER}{ROWS}M7,1,\n")
+    spec().lock()
+    saved(tmp_path, "d.csv", f"{HEADER}{ROWS}M7,1,99\n")
+    spec("keep all rows").amend("The 99 is a value.")
+    assert spec("keep all rows").run().results.registration.as_registered["k"].verdict == "supported"

@@ -23,6 +23,7 @@ def labelled(codes, labels):
         (0, {0: "Not applicable"}),
         (98, {98: "Ei osaa sanoa", 99: "Ei vastausta"}),
         (8, {1: "a", 2: "b", 3: "c", 8: "Ei osaa sanoa"}),
+        (5, {1: "a", 2: "b", 3: "c", 4: "d", 5: "Not sure"}),
         (-66, {-66: "Interruption", -10: "Autocracy", 10: "Democracy"}),
     ],
 )
@@ -40,6 +41,7 @@ def test_a_code_that_is_labelled_as_no_answer(tmp_path, code, labels):
     [
         ([1, 5, 10], {-2: "No answer", 1: "None", 10: "Complete"}),
         ([-2, 0, 2], {-2: "Against", -1: "Rather against", 0: "Neither", 1: "Rather for", 2: "For"}),
+        ([1, 3, 5], {1: "Against", 2: "Rather against", 3: "No opinion", 4: "Rather for", 5: "For", 9: "Refused"}),
         ([20, 45, 99], {99: "99 or older"}),
         ([1, 5, 9], {1: "Low", 5: "Middle", 9: "High"}),
         ([1, 7, 8], {code: f"Step {'abcdefgh'[code - 1]}" for code in range(1, 9)}),
@@ -47,6 +49,21 @@ def test_a_code_that_is_labelled_as_no_answer(tmp_path, code, labels):
 )
 def test_the_labels_of_a_scale_change_nothing(tmp_path, codes, labels):
     assert read(tmp_path, labelled(codes, labels), "y: number", file="d.dta")["y"] == codes
+
+
+@pytest.mark.parametrize(
+    "labels", [{-2: "Ei koske", -1: "Ei vastausta", 1: "Kyllä", 2: "Ei"}, {-1: "Filtered", 0: "No", 1: "Yes"}]
+)
+def test_codes_that_mirror_yes_and_no_are_no_scale(tmp_path, labels):
+    assert f'"{labels[-1]}"`' in fault(tmp_path, labelled(list(labels), labels), "y: number", file="d.dta")
+
+
+def test_a_range_vouches_for_a_code_unless_its_label_says_no_answer(tmp_path):
+    def content(lowest):
+        return labelled([-1, 0, 2], {-1: lowest, 0: "Same", 1: "Better", 2: "Much better"})
+
+    assert read(tmp_path, content("Worse"), "y: number in [-1, 2]", file="d.dta")["y"] == [-1, 0, 2]
+    assert '`blank "Refused"`' in fault(tmp_path, content("Refused"), "y: number in [-1, 2]", file="d.dta")
 
 
 def test_a_blank_code_of_a_flag_or_a_category(tmp_path):

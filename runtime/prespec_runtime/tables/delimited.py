@@ -143,7 +143,7 @@ def delimited_sheet(
             gaps=body.gaps,
             height=len(lines),
             blanks=conventions.blanks,
-            occurs_once=partial(_occurs_once, sheet),
+            is_level=partial(_is_level, sheet, wanted),
         )
         if headings := odd_rows.heading_rows(edges):
             skip = _rows_up_to(source, header, int(body.lines[headings - 1]))
@@ -314,6 +314,9 @@ def _rows_up_to(source: Text, header: _Header, line: int) -> int:
     return len(list(earlier)) + 1
 
 
-def _occurs_once(sheet: DelimitedSheet, position: int, word: str) -> bool:
+def _is_level(sheet: DelimitedSheet, wanted: Sequence[ColumnSpec], position: int, word: str) -> bool:
+    if any(word in (spec.levels or ()) and sheet.position(spec.name) == position for spec in wanted):
+        return True
+
     column = sheet.read({position: pl.String})[position]
-    return (column.str.strip_chars() == word).sum() <= 1
+    return (column.str.strip_chars() == word).sum() > 1

@@ -23,16 +23,22 @@ _MOST_HEADINGS = 4
 _MOST_SUMMARIES = 12
 _LEAST_ROWS = 3
 _LONGEST_CELL = 80
+_SHORTEST_RANDOM_ID = 8
 
 _NUMBER = re.compile(r"[+−-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?\s*%?")
 _DATE = re.compile(r"[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9]{1,4}([ T].*)?|[0-9]{4}[- :]?[MQ][0-9]{1,2}")
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
 _COLUMN_NUMBER = re.compile(r"[-(\[]?([0-9]{1,3})[)\]]?")
 _TOTAL_WORDS = r"(grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totaal|totale|totalt|合计|合計|итого"
 _SUMMARY_WORDS = (
-    r"(weighted |overall |grand )?(mean|average|avg|median)|(standard|std?\.?) ?(dev(iation)?|err(or)?)|variance"
+    r"(weighted |overall |grand )?(mean|average|avg|median)( (of|across|over) .*)?"
+    r"|(standard|std?\.?) ?(dev(iation)?|err(or)?)|variance"
     r"|mittelwert|durchschnitt|moyenne|promedio|média|gemiddelde"
 )
-_DOUBTFUL_WORDS = r"s\.?d|s\.?e|sem|std|var|n|obs|observations|count|min(imum)?|max(imum)?|range|all|overall|pooled"
+_DOUBTFUL_WORDS = (
+    r"m|s\.?d|s\.?e|sem|std|var|cv|n|obs|observations|count|min(imum)?|max(imum)?|range|all|overall|pooled"
+    r"|mode|skew(ness)?|kurtosis|iqr|([0-9]+ ?% )?ci"
+)
 """These are also names: South Dakota, Sweden, Max."""
 _REMARK = r"\s*(\(.*\))?[.:]?"
 _TOTAL = re.compile(f"({_TOTAL_WORDS}){_REMARK}", re.IGNORECASE)
@@ -65,8 +71,8 @@ class Edges:
     gaps: Sequence[Gap]
     height: int
     blanks: Sequence[str]
-    occurs_once: Callable[[int, str], bool]
-    """Whether no other row has this word in this column. If one has, the word is a level."""
+    is_level: Callable[[int, str], bool]
+    """Whether this word is a level of the column at this position: it is declared as one, or several rows have it."""
 
     def tidy(self, row: Row) -> Row:
         """The row's first cells, trimmed, with every mark for a blank emptied."""
@@ -113,6 +119,22 @@ class _Column:
         return self.is_numeric and 2 * sum(map(_is_whole, self.filled)) < len(self.filled)
 
     @property
+    def has_ids(self) -> bool:
+        """Whether it holds numbers, or ids that follow one pattern. Names such as gpt-4 and llama-3 do not."""
+        if not self.always(_has_digit):
+            return False
+        return self.is_numeric or len(self.patterns) == 1 or self._has_random_ids
+
+    @property
+    def patterns(self) -> set[str]:
+        return set(map(_pattern, self.filled))
+
+    @property
+    def _has_random_ids(self) -> bool:
+        lengths = set(map(len, self.filled))
+        return len(lengths) == 1 and min(lengths) >= _SHORTEST_RANDOM_ID
+
+    @property
     def has_few_levels(self) -> bool:
         return len(self.filled) >= _LEAST_ROWS and 2 * len(set(self.filled)) <= len(self.filled)
 
@@ -120,12 +142,14 @@ class _Column:
         """Whether the cell is text among numbers, or a plain word among ids or dates."""
         if _NUMBER.fullmatch(cell) or not any(map(str.isalnum, cell)):
             return False
-        return self.is_numeric or (not _has_digit(cell) and self.always(_has_digit))
+        return self.is_numeric or (not _has_digit(cell) and self.has_ids)
 
     def vouches_for(self, cell: str) -> bool:
         """Whether the cell is a number among numbers, an id among ids, or one of the column's values."""
         if not cell or self.rules_out(cell):
             return False
+        if self.has_ids and not self.is_numeric and not self._has_random_ids:
+            return _pattern(cell) in self.patterns
         return cell in self.filled or (_has_digit(cell) and self.always(_has_digit))
 
 
@@ -135,6 +159,11 @@ def _columns(rows: Sequence[Row]) -> list[_Column]:
 
 def _has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))
+
+
+def _pattern(cell: str) -> str:
+    """M0 for both M7 and M12."""
+    return re.sub("[0-9]+", "0", cell)
 
 
 def _is_whole(cell: str) -> bool:
@@ -166,7 +195,10 @@ def survey_headings(first: Sequence[Row]) -> int:
 
 
 def _is_heading(row: Row, columns: list[_Column], edges: Edges) -> bool:
-    if (_HEADING.fullmatch(row[0]) or _TOTAL.fullmatch(row[0])) and edges.occurs_once(0, row[0]):
+    # A task may be called "code", and a model "mean".
+    names_codes = _HEADING.fullmatch(row[0]) and all(map(_is_whole, filter(_NUMBER.fullmatch, row)))
+    names_summary = _TOTAL.fullmatch(row[0]) or (_SUMMARY.fullmatch(row[0]) and columns[0].rules_out(row[0]))
+    if (names_codes or names_summary) and not edges.is_level(0, row[0]):
         return True
     return _has_only_words(row, columns) or _numbers_the_columns(row, columns) or _has_codes(row, columns)
 
@@ -179,7 +211,7 @@ def _has_only_words(row: Row, columns: list[_Column]) -> bool:
 
     ruled_out = sum(column.rules_out(cell) for cell, column in pairs)
     new_levels = sum(bool(cell) and column.has_few_levels and not column.rules_out(cell) for cell, column in pairs)
-    if not row[0] and columns[0].is_full and columns[0].always(_has_digit):
+    if not row[0] and columns[0].is_full and columns[0].has_ids:
         ruled_out += 1
     return ruled_out > 0 and ruled_out + new_levels >= 2
 
@@ -204,13 +236,20 @@ def _numbers_the_columns(row: Row, columns: list[_Column]) -> bool:
 
 
 def _has_codes(row: Row, columns: list[_Column]) -> bool:
-    """A word where the other rows have a date or an id, and then whole numbers alone."""
+    """No date, id or name where the other rows have one, and then whole numbers alone."""
     codes = [(cell, column) for cell, column in zip(row[1:], columns[1:], strict=False) if cell]
-    if not codes or not columns[0].rules_out(row[0]) or not all(_is_whole(cell) for cell, _ in codes):
+    if not codes or not all(_is_whole(cell) for cell, _ in codes):
         return False
 
+    names = columns[0]
+    if names.rules_out(row[0]) and names.always(_DATE.fullmatch):
+        return True
+
+    has_names = names.is_full and names.always(lambda cell: not _NUMBER.fullmatch(cell))
+    lacks_a_name = names.rules_out(row[0]) or (has_names and (not row[0] or _is_whole(row[0])))
     fractional = sum(column.is_fractional for _, column in codes)
-    return columns[0].always(_DATE.fullmatch) or (fractional >= 2 and any(cell != "0" for cell, _ in codes))
+    # A baseline may be 0, or 100, throughout.
+    return lacks_a_name and fractional >= 2 and len({cell for cell, _ in codes}) > 1
 
 
 def heading_refusal(sheet: Sheet, skip: int) -> OddRowError:
@@ -254,14 +293,37 @@ def _after_gap(gap: Gap, edges: Edges) -> OddRow | None:
     full = [not cell for cell, column in pairs if column.is_full]
     has_words_for_numbers = 2 * sum(numeric) > len(numeric)
     is_mostly_empty = len(gap.above) >= _LEAST_ROWS and 2 * sum(full) > len(full)
-    lacks_an_id = columns[0].is_full and columns[0].always(_has_digit) and not _has_digit(row[0])
-    repeats_header = row == edges.tidy(edges.header)
+    lacks_an_id = columns[0].is_full and _lacks_an_id(gap, row, columns[0], edges)
+    is_header = row == edges.tidy(edges.header) or _has_years_for_headings(row, columns)
 
     # A unit that awaits its values is mostly empty too, but has a name like the others.
     is_title = is_mostly_empty and columns[0].always(lambda name: len(name.split()) < len(row[0].split()))
-    if has_words_for_numbers or is_title or lacks_an_id or repeats_header or _is_note(row, columns):
+    if has_words_for_numbers or is_title or lacks_an_id or is_header or _is_note(row, columns):
         return OddRow(gap.record, _IS_APART)
     return None
+
+
+def _lacks_an_id(gap: Gap, row: Row, ids: _Column, edges: Edges) -> bool:
+    """Whether the row has a word in place of an id or, like all the rows below it, nothing at all."""
+    if row[0]:
+        return ids.has_ids and not _has_digit(row[0])
+
+    rows_left = edges.height - gap.record
+    if len(ids.filled) < _LEAST_ROWS or rows_left > len(edges.last):
+        # Far from the end, a blank among numbers is a missing value.
+        return ids.has_ids and not ids.is_numeric
+    return not any(edges.tidy(below)[0] for below in edges.last[-rows_left:])
+
+
+def _has_years_for_headings(row: Row, columns: list[_Column]) -> bool:
+    """Whether all its numbers are successive years, in columns that have no year above."""
+    numbers = [(cell, column) for cell, column in zip(row, columns, strict=False) if _NUMBER.fullmatch(cell)]
+    if len(numbers) < 2 or not all(_YEAR.fullmatch(cell) for cell, _ in numbers):
+        return False
+
+    years = [int(cell) for cell, _ in numbers]
+    has_years_above = any(_YEAR.fullmatch(cell) for _, column in numbers for cell in column.filled)
+    return years == list(range(years[0], years[0] + len(years))) and not has_years_above
 
 
 def _is_like_names_above(row: Row, columns: list[_Column]) -> bool:
@@ -273,19 +335,35 @@ def _among_the_last(edges: Edges) -> OddRow | None:
     """A summary or a note among the last rows, with nothing but others of its kind below it."""
     rows = [edges.tidy(row) for row in edges.last]
     start = len(rows)
-    while start > 0 and len(rows) - start < _MOST_SUMMARIES and _may_be_no_unit(rows[start - 1]):
+    earliest = max(0, len(rows) - _MOST_SUMMARIES)
+    while start > earliest and _may_be_no_unit(rows[start - 1]):
         start -= 1
 
+    # Where the ids end at a summary, it does not matter what the rows below that are called.
+    for index in range(earliest, start):
+        if _SUMMARY.fullmatch(rows[index][0]) and _ids_end_at(index, rows):
+            start = index
+            break
+
     columns = _columns(rows[:start])
+    # One such word may be a name, but not one after another, as N, Min and Max.
+    are_several = len({row[0] for row in rows[start:] if _MAYBE_SUMMARY.fullmatch(row[0])}) >= 2
     for index, row in enumerate(rows[start:], start):
         record = edges.height - len(rows) + index
-        stands_out = bool(columns) and columns[0].rules_out(row[0])
+        stands_out = bool(columns) and (
+            columns[0].rules_out(row[0]) or (are_several and not _is_like_names_above(row, columns))
+        )
         word = _summary_word(row, edges, doubtful_too=stands_out)
         if word:
             return OddRow(record, _IS_SUMMARY, word=word)
         if _is_note(row, columns):
             return OddRow(record, "looks like a note under the table")
     return None
+
+
+def _ids_end_at(index: int, rows: list[Row]) -> bool:
+    ids = _Column([row[0] for row in rows[:index]])
+    return ids.has_ids and not any(ids.vouches_for(row[0]) for row in rows[index:])
 
 
 def _may_be_no_unit(row: Row) -> bool:
@@ -301,7 +379,7 @@ def _is_note(row: Row, columns: list[_Column]) -> bool:
 
 
 def _summary_word(row: Row, edges: Edges, *, doubtful_too: bool) -> Word | None:
-    """The row's first cell that is not blank, if it names a summary and no other row has it."""
+    """The row's first cell that is not blank, if it names a summary and is not a level."""
     filled = [position for position, cell in enumerate(row) if cell]
     if not filled:
         return None
@@ -312,7 +390,7 @@ def _summary_word(row: Row, edges: Edges, *, doubtful_too: bool) -> Word | None:
     # With no number beside it, a word such as "Average" is somebody's answer.
     if not _TOTAL.fullmatch(first) and not any(_has_digit(row[position]) for position in filled[1:]):
         return None
-    return Word(first, edges.header[filled[0]]) if edges.occurs_once(filled[0], first) else None
+    return None if edges.is_level(filled[0], first) else Word(first, edges.header[filled[0]])
 
 
 def row_refusal(sheet: Sheet, odd: OddRow) -> OddRowError:

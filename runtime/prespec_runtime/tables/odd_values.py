@@ -15,7 +15,7 @@ from prespec_runtime.arrays import Floats
 from prespec_runtime.tables.odd_rows import SAMPLE, Edges, OddRow, Row, row_below_table, row_refusal, survey_headings
 from prespec_runtime.tables.sheet import Sheet
 
-_NINES = re.compile(r"-?9+[7-9]\.0")
+_NINES = re.compile(r"-?9+[7-9]\.0|-9\.0|-99+\.9+|999+\.9")
 _LEAST_OTHERS = 5
 _LAST_ROWS = 6
 _MOST_COLUMNS = 12
@@ -45,10 +45,11 @@ def refuse_codes(columns: Sequence[ReadColumn]) -> None:
             if isinstance(extreme, float) and _is_code(extreme, column.values):
                 problem = "looks like a code for a blank: it is made of nines, and is far from the other values"
                 remedy = "Add `blank {}` to the `data` block. If it is a value, declare a range or add `keep all rows`."
+                code = repr(extreme).removesuffix(".0")
                 raise refusal(
                     Code.CELL,
-                    f"`{extreme:.0f}` {problem}",
-                    remedy.format(f"{extreme:.0f}"),
+                    f"`{code}` {problem}",
+                    remedy.format(code),
                     place=column.place(int((column.values == extreme).arg_true()[0])),
                     shows=Shown((column.spec.name,), f"this cell {problem}", "", remedy.format("CODE")),
                 )
@@ -57,17 +58,18 @@ def refuse_codes(columns: Sequence[ReadColumn]) -> None:
 def _is_code(extreme: float, values: pl.Series) -> bool:
     """Whether it is ten times the size of the other values, or negative where they are not.
 
-    97 and 98 go with 99, and count by themselves only if they recur.
+    97 and 98 go with 99. They, and -9, count by themselves only if they recur.
     """
     if not _NINES.fullmatch(repr(extreme)):
         return False
 
-    power = 10 ** len(f"{abs(extreme):.0f}")
+    size = abs(extreme)
+    power = 10 ** len(str(int(size)))
     numbers = values.drop_nulls().to_numpy()
-    if abs(extreme) != power - 1 and np.count_nonzero(numbers == extreme) == 1:
+    if (size < power - 1 or size == 9) and np.count_nonzero(numbers == extreme) == 1:
         return False
 
-    others = numbers[~np.isin(np.abs(numbers), [power - 3, power - 2, power - 1])]
+    others = numbers[~np.isin(np.abs(numbers), [power - 3, power - 2, power - 1, size])]
     if len(others) < _LEAST_OTHERS or others.min() == others.max():
         return False
 
@@ -106,15 +108,16 @@ def refuse_stored_summaries(columns: Sequence[ReadColumn], sheet: Sheet) -> None
         texts = (column.values.slice(offset, SAMPLE).cast(pl.String).fill_null("") for column in ordered)
         return [list(row) for row in zip(*texts, strict=True)]
 
-    def occurs_once(position: int, word: str) -> bool:
-        return (ordered[position].values == word).sum() <= 1
+    def is_level(position: int, word: str) -> bool:
+        column = ordered[position]
+        return word in (column.spec.levels or ()) or (column.values == word).sum() > 1
 
     if count := survey_headings(rows(0)):
         raise row_refusal(sheet, OddRow(count - 1, "is a heading of a survey's export, as is any row above it"))
 
     height = len(sheet.lines)
     names = [column.spec.name for column in ordered]
-    edges = Edges(names, [], rows(max(0, height - SAMPLE)), [], height, (), occurs_once)
+    edges = Edges(names, [], rows(max(0, height - SAMPLE)), [], height, (), is_level)
     if odd := row_below_table(edges):
         raise row_refusal(sheet, odd)
 
@@ -158,6 +161,9 @@ def _chance(value: float, above: Floats, *, is_sum: bool) -> float:
     lower, upper = np.quantile(above, [0.25, 0.75])
     # A value that other rows have too is a usual one, or was filled in with the mean.
     if lower == upper or (above == value).any():
+        return 1.0
+    # So is the centre point of a two-level experiment.
+    if not is_sum and len(np.unique(above)) == 2 and math.isclose(value, (above.min() + above.max()) / 2):
         return 1.0
 
     chance = _last_digit(value) / float(upper - lower)

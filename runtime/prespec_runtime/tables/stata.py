@@ -44,7 +44,7 @@ def stata_sheet(
             return _labelled(series, labels, spec.type, source.name)
 
         if labels and spec.type in NUMERIC and spec.name not in key and not conventions.keep_all_rows:
-            refuse_missing_codes(series, labels, f"{source.name}, column `{name}`")
+            refuse_missing_codes(series, labels, spec, f"{source.name}, column `{name}`")
         return series
 
     def load(names: list[str]) -> list[pl.Series]:
