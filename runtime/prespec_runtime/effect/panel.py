@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def _candidates(call: Effect, selection: Selection, block: Factor) -> list[Term]
     def looks_like_time(name: str) -> bool:
         is_date = frame.type_of(Column(name)) == "date"
         values = frame.series(Column(name)).gather(selection.rows)
-        if not is_date and int(values.approx_n_unique()) > 2 * longest:
+        if not is_date and cast(int, values.approx_n_unique()) > 2 * longest:
             return False
         factor = factor_of(name)
         return factor is not None and (is_date or tells_apart(block, factor))
