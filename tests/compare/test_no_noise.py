@@ -36,6 +36,7 @@ def test_it_is_exact_and_has_no_confidence_level(tmp_path, noise):
     assert Fraction(pair.exact_lower) == Fraction(pair.exact_upper) == sum(map(difference, range(30), Y))
     assert pair.lower <= pair.estimate <= pair.upper
     assert "95%" not in outcome.markdown() and "exact arithmetic on these rows" in outcome.markdown()
+    assert spec.prospects().analyses["c"].half_width == 0
     outcome.save(tmp_path / "out")
     assert spec.verify(tmp_path / "out")
 

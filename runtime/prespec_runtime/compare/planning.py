@@ -108,8 +108,6 @@ def _prospect(call: Compare, evidence: Evidence, part: Part, outlook: Outlook) -
     kind = call.dependence.kind if call.dependence else None
     clusters = isinstance(dependence, Clusters) and kind == "clusters" and len(np.unique(dependence.codes[counted]))
     planned, grows = clusters or int(counted.sum()), kind not in (None, "arbitrary")
-    width = _half_width(evidence, part.alpha, outlook.plan.study.seed)
-    now, floor = width(1), width(math.inf if grows else 1)
     causes = {
         "the allowance for bias": (evidence.bias_high > evidence.bias_low).any(),
         "the width of the boxes": (evidence.high > evidence.low).any(),
@@ -117,7 +115,12 @@ def _prospect(call: Compare, evidence: Evidence, part: Part, outlook: Outlook) -
         "errors that may all move together": kind == "arbitrary",
     }
     noisy = evidence.sd_low.any() or evidence.sd_high.any()
-    floor *= floor > 1e-9 * now and bool(noisy or any(causes.values()))
+    if not noisy and not any(causes.values()):
+        return Prospect(rows=len(counted), **outlook.status(0.0, 0.0))
+
+    width = _half_width(evidence, part.alpha, outlook.plan.study.seed)
+    now, floor = width(1), width(math.inf if grows else 1)
+    floor *= floor > 1e-9 * now
     found = Prospect(rows=len(counted), **outlook.status(now, floor))
     if grows:
         needed = outlook.fewest(lambda size: width(size / planned))
