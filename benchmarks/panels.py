@@ -1,4 +1,4 @@
-"""Simulated panels with a known slope. At least half of each variable's variance is shared by its block."""
+"""Simulated panels with a known slope, and the default interval on them."""
 
 from typing import NamedTuple
 
@@ -7,63 +7,116 @@ import numpy as np
 from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.effect.inference import default_interval, median_of
 from prespec_runtime.effect.sample import Sample
+from prespec_runtime.results.finding import Estimate
 from prespec_runtime.tables.selection import Factor
 from prespec_runtime.workers import Threads
 
-SLOPE = 1.0
+
+class Design(NamedTuple):
+    """How a panel is drawn, and how it is analysed."""
+
+    blocks: int
+    rows: int = 5
+    """In each block, on average."""
+    unequal: bool = False
+    """Whether the blocks' sizes are log-normal."""
+    shared: float = 0.5
+    """The share of each variable's variance that is common to its block."""
+    skewed: bool = False
+    heteroskedastic: bool = False
+    controls: int = 3
+    confounders: int = 3
+    """How many of the controls move both the treatment and the outcome, all in the same direction."""
+    strength: float = 1.0
+    """The length of the vector of their coefficients."""
+    correlation: float = 0.0
+    """Of neighbouring controls."""
+    curved: bool = False
+    binary: bool = False
+    """Whether the treatment is 0 or 1."""
+    slope: float = 1.0
+    drift: str = "none"
+    environment_size: int = 0
+    """The blocks in each environment."""
+    two_way: bool = False
+    """Whether blocks and periods have effects, which are absorbed."""
+    learner: str = "ols"
+    folds: int = 5
+    fixed_folds: bool = False
+    repeats: int = 10
 
 
-class Panel(NamedTuple):
-    block: np.ndarray
-    environment: np.ndarray | None
-    x: np.ndarray
-    d: np.ndarray
-    y: np.ndarray
-    drift: str
+def _factor(name: str, codes: np.ndarray) -> Factor:
+    return Factor(name, codes, np.arange(codes.max() + 1).astype(str).astype(object))
 
 
-def draw(rng: np.random.Generator, blocks: int, design: str, curved: bool = False, rows: int = 5) -> Panel:
-    """`design` is equal, lognormal, skewed, or a drift class with the blocks in each environment, as in "additive 2"."""
-    sizes = (
-        np.ceil(rows * rng.lognormal(-0.5, 1, blocks)).astype(int) if design == "lognormal" else np.full(blocks, rows)
-    )
-    block = np.repeat(np.arange(blocks), sizes)
+def draw(rng: np.random.Generator, design: Design) -> Sample:
+    sizes = np.full(design.blocks, design.rows)
+    if design.unequal:
+        sizes = np.ceil(design.rows * rng.lognormal(-0.5, 1, design.blocks)).astype(int)
+    block = np.repeat(np.arange(design.blocks), sizes)
+    rows = len(block)
 
     def shocks(skewed: bool = False) -> np.ndarray:
         if skewed:
-            return rng.exponential(size=blocks)[block] - 1 + 0.3 * rng.normal(size=len(block))
-        return (rng.normal(size=blocks)[block] + rng.normal(size=len(block))) / np.sqrt(2)
+            return rng.exponential(size=design.blocks)[block] - 1 + 0.3 * rng.normal(size=rows)
+        common = rng.normal(size=design.blocks)[block]
+        return np.sqrt(design.shared) * common + np.sqrt(1 - design.shared) * rng.normal(size=rows)
 
-    x = np.column_stack([shocks() for _ in range(3)])
-    first, second = (np.sin(2 * x[:, 0]), np.abs(x[:, 0])) if curved else (x[:, 0], 0.5 * x[:, 0])
-    drift, _, size = design.partition(" ")
-    environment = block // int(size) if size else None
-    if environment is not None:
-        shift, tilt = rng.normal(size=(2, environment.max() + 1))[:, environment]
-        common = 2 * shift + (drift == "arbitrary") * tilt * x[:, 1]
-        first, second = first + common, second + common
-    d = first + 0.5 * x[:, 1] + shocks(design == "skewed")
-    y = SLOPE * d + second - x[:, 2] + shocks(design == "skewed")
-    return Panel(block, environment, x, d, y, drift if size else "none")
+    x = np.array([shocks() for _ in range(design.controls)])
+    for at in range(1, design.controls):
+        x[at] = design.correlation * x[at - 1] + np.sqrt(1 - design.correlation**2) * x[at]
+    confounding = design.strength * x[: design.confounders].sum(axis=0) / np.sqrt(design.confounders)
+    in_treatment = confounding + (np.sin(2 * x[0]) if design.curved else 0)
+    in_outcome = confounding + (np.abs(x[0]) if design.curved else 0)
 
+    environment = None
+    if design.drift != "none":
+        environment = _factor("environment", block // design.environment_size)
+        shift, tilt = rng.normal(size=(2, len(environment.levels)))[:, environment.codes]
+        local = 2 * shift + (tilt * x[1] if design.drift == "arbitrary" else 0)
+        in_treatment = in_treatment + local
+        in_outcome = in_outcome + local
 
-def interval(panel: Panel, learner: str, repeats: int, seed: int) -> tuple[float, float]:
-    def factor(name: str, codes: np.ndarray) -> Factor:
-        return Factor(name, codes, np.arange(codes.max() + 1).astype(str).astype(object))
+    absorbed: tuple[Factor, ...] = ()
+    if design.two_way:
+        period = np.concatenate([np.arange(size) for size in sizes])
+        absorbed = (_factor("block", block), _factor("period", period))
+        effects = rng.normal(size=design.blocks)[block] + rng.normal(size=sizes.max())[period]
+        in_treatment = in_treatment + effects
+        in_outcome = in_outcome + effects
 
-    rows, columns = len(panel.y), {f"x{at}": np.ascontiguousarray(column) for at, column in enumerate(panel.x.T)}
-    environment = None if panel.environment is None else factor("environment", panel.environment)
-    sample = Sample(
-        panel.y,
-        panel.d,
-        columns,
-        np.arange(rows),
-        np.full(rows, 1 / rows),
-        factor("block", panel.block),
-        drift=panel.drift,
+    treatment = in_treatment + shocks(design.skewed)
+    if design.binary:
+        treatment = 1.0 * (treatment > 0)
+    noise = shocks(design.skewed)
+    if design.heteroskedastic:
+        noise *= 0.5 + np.abs(treatment - treatment.mean()) / treatment.std()
+
+    return Sample(
+        outcome=design.slope * treatment + in_outcome + noise,
+        treatment=treatment,
+        numbers={f"x{at}": column for at, column in enumerate(x)},
+        rows=np.arange(rows),
+        weights=np.full(rows, 1 / rows),
+        block=_factor("block", block),
+        absorbed=absorbed,
+        drift=design.drift,
         environment=environment,
+        fold=_factor("fold", block % design.folds) if design.fixed_folds else None,
     )
-    found = default_interval(
-        median_of([repeat.slope for repeat in CrossFit(sample, learner, 5, repeats, seed, Threads()).repeats]), 0.05
-    )
-    return found.lower, found.upper
+
+
+def interval(sample: Sample, design: Design, seed: int) -> Estimate:
+    repeats = 1 if design.fixed_folds else design.repeats
+    fit = CrossFit(sample, design.learner, design.folds, repeats, seed, Threads())
+    return default_interval(median_of([repeat.slope for repeat in fit.repeats]), 0.05)
+
+
+def simulate(design: Design, runs: int, seed: int) -> list[Estimate]:
+    rng = np.random.default_rng(seed)
+    return [interval(draw(rng, design), design, run) for run in range(runs)]
+
+
+def coverage(design: Design, intervals: list[Estimate]) -> float:
+    return float(np.mean([found.lower <= design.slope <= found.upper for found in intervals]))

@@ -5,19 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prespec_runtime.arrays import Floats, Indices, sums_by
+from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design
-from prespec_runtime.effect.folds import Dealer, require_enough_blocks
+from prespec_runtime.effect.folds import Dealer, Folds, require_enough_blocks
 from prespec_runtime.effect.inference import Slope, jackknife
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.workers import Workers
 
-_ENOUGH_BLOCKS, _ENOUGH_WITH_FIXED_FOLDS, _LARGE_INFLATION = 40, 10, 1.5
-"""With enough blocks in every stratum the default is the textbook CR3, unless the inflation is large all the same."""
-_PRODUCTS = ((0, 1), (0, 0), (1, 1), (0, 2), (1, 2))
-"""Pairs of the treatment's residual, the outcome's and the echo."""
+_TREATMENT, _OUTCOME, _ECHO, _TREATMENT_TO_MEAN_FIT, _OUTCOME_TO_MEAN_FIT = np.eye(5)
+"""Each picks one of the things that `linear.Fitted` gives for a row."""
 TREES = ("forest", "boosting")
 
 
@@ -28,6 +26,7 @@ class Repeat(NamedTuple):
     b: Floats
     outcome_loss: float
     slope: Slope
+    folds: Folds
 
 
 class CrossFit:
@@ -52,12 +51,6 @@ class CrossFit:
                 "there are as many controls and fixed effects as rows", "Use `ridge` or `lasso`, or fewer controls."
             )
         self.dealer = Dealer(design, folds, seed)
-        block, strata = self.sample.block, self.dealer.strata
-        fewest = (
-            np.bincount(strata.of_each(block)).min() if strata and strata.constant_within(block) else len(block.levels)
-        )
-        enough = _ENOUGH_WITH_FIXED_FOLDS if sample.fold else _ENOUGH_BLOCKS
-        self._least_inflation = _LARGE_INFLATION if fewest >= enough else 1
         flexible_part = trees.Trees(design, learner, seed, workers) if flexible else None
         self.redundant = [name for name in design.redundant if not (flexible_part and name in flexible_part.names)]
         self.repeats: list[Repeat] = []
@@ -65,33 +58,47 @@ class CrossFit:
             dealt = self.dealer.deal(repeat)
             fitted = linear.cross_fit(design, dealt, "ridge" if flexible else learner)
             residuals = flexible_part.residuals(dealt, *fitted, advance) if flexible_part else design.combine(*fitted)
-            self.repeats.append(self._scored(self._block_sums(residuals, *fitted)))
+            self.repeats.append(self._scored(residuals, fitted, dealt))
             if repeat == 0:
                 self.residuals, self.fitted = residuals[:2], fitted
             advance(not flexible)
 
-    def _block_sums(self, residuals: Floats, codes: Indices, coefficients: Floats) -> Floats:
-        """Each block's weighted sum of each of the `_PRODUCTS`."""
-        block, weighted = self.sample.block.codes, self.sample.weights * residuals[:2]
-        sums = np.array([sums_by(block, weighted[left] * residuals[right]) for left, right in _PRODUCTS])
-        if within := self.design.within:
-            forms = within.forms(codes, *(coefficients[..., side] for side in np.transpose(_PRODUCTS)))
+    def _block_sums(self, residuals: Floats, fitted: linear.Fitted, left: Floats, right: list[Floats]) -> Floats:
+        """Each block's weighted sum of one combination of the residuals' rows times each of some others."""
+        block = self.sample.block.codes
+        weighted = self.sample.weights * (left @ residuals)
+        sums = np.array([sums_by(block, weighted * (own @ residuals)) for own in right])
+
+        within = self.design.within
+        if within:
+            on_left = fitted.coefficients @ np.transpose([left for _ in right])
+            on_right = fitted.coefficients @ np.transpose(right)
+            forms = within.forms(fitted.codes, on_left, on_right)
             sums += [sums_by(block[within.rows], own, sums.shape[1]) for own in forms]
         return sums
 
-    def _scored(self, sums: Floats) -> Repeat:
-        block, (a, b, losses, treatment_echoes, outcome_echoes) = self.sample.block, sums
+    def _scored(self, residuals: Floats, fitted: linear.Fitted, folds: Folds) -> Repeat:
+        a, b = self._block_sums(residuals, fitted, _TREATMENT, [_OUTCOME, _TREATMENT])
+        losses = self._block_sums(residuals, fitted, _OUTCOME, [_OUTCOME])
         # Rounding can take a sum of squares that comes from covariances just below zero.
-        a, b, loss = a.copy(), np.maximum(b, 0), max(float(losses.sum()), 0.0)
+        b = np.maximum(b, 0)
+        loss = max(float(losses.sum()), 0.0)
+        self._require_variation(b)
+
+        estimate = a.sum() / b.sum()
+        out_of_fold = _OUTCOME - estimate * _TREATMENT
+        in_sample = out_of_fold + _OUTCOME_TO_MEAN_FIT - estimate * _TREATMENT_TO_MEAN_FIT
+        scores = self._block_sums(residuals, fitted, _TREATMENT - _ECHO, [out_of_fold, in_sample])
+        return Repeat(a.copy(), b, loss, jackknife(a, b, *scores), folds)
+
+    def _require_variation(self, b: Floats) -> None:
         if b.sum() <= 1e-8 * self.design.variances[0]:
             raise not_estimable(
                 "the learner predicts the treatment exactly from the controls", "Remove the controls that fix it."
             )
-        if (leverage := b / b.sum()).max() > 1 - 1e-9:
-            name = block.levels[leverage.argmax()]
+        if b.max() / b.sum() > 1 - 1e-9:
+            name = self.sample.block.levels[b.argmax()]
             message = f"all the variation that is left in the treatment is in the block `{name}`"
             raise not_estimable(
                 message, "Use data in which it varies in several blocks.", "One block cannot show its own error."
             )
-        echoes = outcome_echoes - a.sum() / b.sum() * treatment_echoes
-        return Repeat(a, b, loss, jackknife(a, b, echoes, self._least_inflation))

@@ -15,45 +15,75 @@ from prespec_runtime.results.finding import Estimate, Interval
 
 
 class Slope(NamedTuple):
+    """`variance` and `df` have the cross-fitting correction, whose factor is `inflation`."""
+
     estimate: float
     variance: float
     df: float
     normal_variance: float
     inflation: float
+    cr3_variance: float
+    cr3_df: float
 
 
-def jackknife(a: Floats, b: Floats, echoes: Floats, ignore_below: float = 1) -> Slope:
-    """The delete-one (CR3) variance with Bell and McCaffrey's degrees of freedom, and the plain sandwich.
+def jackknife(a: Floats, b: Floats, out_of_fold: Floats, in_sample: Floats) -> Slope:
+    """The CR3 variance with Bell and McCaffrey's (2002) degrees of freedom, corrected for cross-fitting.
 
-    Blocks are independent, but their scores are not: each block helped to predict the others. `echoes` has each
-    block's Σω echo × (ŷ − θ̂v̂), and −Σ u × echoes estimates the sum of those covariances. It inflates the variance,
-    and deflates the degrees of freedom, by the same factor. For a mean learnt from k − 1 other blocks that is k/(k − 1).
+    Blocks are independent, but their scores are not: each block helped to predict the others. A row's error enters
+    the estimate with the weight ω(v̂ − echo), where CR3 takes it to be ωv̂. `out_of_fold` and `in_sample` are each block's
+    sum of that weight times a residual of Y − θ̂D: the one out of fold, which is larger than the error, and the one from
+    the mean of all the folds' fits, which is smaller. Their product estimates the block's share of the variance, as
+    in the leave-out estimator of Kline, Saggio and Sølvsten (2020).
+
+    The correction never lowers the variance. It divides the degrees of freedom by the factor that it raises it by.
     """
-    total = b.sum()
-    estimate = a.sum() / total
-    u, h = (a - estimate * b) / total, b / total
-    q = h**2 / (1 - h)
-    variance, df = ((u / (1 - h)) ** 2).sum(), 1 / (h @ h + q @ (q.sum() - q))
-    inflation = 1 - (u / (1 - h) ** 2) @ echoes / total / variance if variance else 1
-    inflation = inflation if inflation >= ignore_below else 1
-    return Slope(*map(float, (estimate, variance * inflation, max(df / inflation, 1), u @ u, inflation)))
+    information = b.sum()
+    estimate = a.sum() / information
+    scores = (a - estimate * b) / information
+    leverage = b / information
+
+    cr3_variance = float(((scores / (1 - leverage)) ** 2).sum())
+    q = leverage**2 / (1 - leverage)
+    cr3_df = float(1 / (leverage @ leverage + q @ (q.sum() - q)))
+
+    corrected = float((out_of_fold * in_sample / (information - b) ** 2).sum())
+    inflation = max(corrected / cr3_variance, 1.0) if cr3_variance else 1.0
+    return Slope(
+        estimate=float(estimate),
+        variance=cr3_variance * inflation,
+        df=max(cr3_df / inflation, 1.0),
+        normal_variance=float(scores @ scores),
+        inflation=inflation,
+        cr3_variance=cr3_variance,
+        cr3_df=max(cr3_df, 1.0),
+    )
 
 
 def median_of(slopes: list[Slope]) -> Slope:
-    """Over repeats. Each one's distance from the median is added to its variance."""
-    estimates, variances, dfs, normal, inflation = np.array(slopes).T
-    middle = np.median(estimates)
-    apart = (estimates - middle) ** 2
-    return Slope(
-        *map(
-            float,
-            (middle, np.median(variances + apart), np.median(dfs), np.median(normal + apart), np.median(inflation)),
+    """The median over repeats, with each one's squared distance from it added to its variances.
+
+    This is the rule of Chernozhukov and others (2018).
+    """
+    middle = np.median([slope.estimate for slope in slopes])
+    widened = []
+    for slope in slopes:
+        distance = float(slope.estimate - middle) ** 2
+        widened.append(
+            slope._replace(
+                variance=slope.variance + distance,
+                normal_variance=slope.normal_variance + distance,
+                cr3_variance=slope.cr3_variance + distance,
+            )
         )
-    )
+    return Slope(*np.median(widened, axis=0).tolist())
 
 
 def default_interval(slope: Slope, alpha: float) -> Estimate:
     return Estimate.around(slope.estimate, math.sqrt(slope.variance), student_above(alpha / 2, slope.df))
+
+
+def cr3_interval(slope: Slope, alpha: float) -> Estimate:
+    return Estimate.around(slope.estimate, math.sqrt(slope.cr3_variance), student_above(alpha / 2, slope.cr3_df))
 
 
 def normal_interval(slope: Slope, alpha: float) -> Estimate:

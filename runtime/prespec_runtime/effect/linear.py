@@ -3,19 +3,31 @@
 The fixed effects are partialled out, and the controls are scaled to unit variance, in the training blocks. A penalty is
 chosen, for the treatment and the outcome apart, by cross-validation over those blocks. Small training sets are fitted
 many at a time, along the first axis of every array.
+
+The penalty that predicts best leaves a part of every confounder in both residuals, and so biases the slope. Noise in the
+predictions does not, and the interval allows for it. So both learners are undersmoothed: they end with a light ridge
+that is the same for the treatment and the outcome.
 """
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices, Mask
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import INNER_FOLDS, Folds
+from prespec_runtime.effect.grouping import numbered
 from prespec_runtime.effect.solving import LeastSquares, Pivoted, lasso
 from prespec_runtime.estimability import REDUNDANT
 
 RIDGE_GRID = 10.0 ** (np.arange(6, -17, -1) / 2)
 LASSO_GRID = 10.0 ** (-np.arange(31) / 5)
 PIVOTS_FROM = 100
+_UNDERSMOOTHING = 10
+"""The tuned ridge penalty is divided by this. The bias falls with its square."""
+_HEAVIEST_RIDGE = 0.1
+"""Confounders can be too weak for cross-validation to see, and still bias the slope together."""
 _PATIENCE = 5
 """The lasso's path stops after this many penalties in a row that do no better."""
 _UNIQUE = 1e-9
@@ -23,28 +35,105 @@ _UNIQUE = 1e-9
 _MOST_FITS, _ENTRIES_AT_ONCE = 50, 2**16
 
 
-def cross_fit(design: Design, folds: Folds, learner: str) -> tuple[Indices, Floats]:
-    """A code for each row and, for each code, coefficients that turn the design's columns into three things.
+class Fitted(NamedTuple):
+    """A code for each row's environment and fold and, for each code, coefficients on the design's columns.
 
-    They are the treatment's residual v̂, the outcome's residual, and the row's echo: an error in this row's outcome
-    moves the other folds' predictions, and so adds −echo × error to Σωv̂ŷ, beside its own v̂ × error.
+    Their last axis gives five things for a row:
+
+    - the out-of-fold residuals of the treatment, v̂, and of the outcome;
+    - the echo: an error in this row's outcome moves the other folds' predictions, and so adds −echo × error to Σωv̂ŷ,
+      beside its own v̂ × error;
+    - what would be added to the two residuals if the row were predicted by the mean of all the folds' fits.
     """
-    block, environments, height = design.sample.block.codes, len(design.apart.levels), design.height
-    code, inners = design.apart.codes * folds.number + folds.outer[block], 1 if learner == "ols" else INNER_FOLDS
-    cell = code * inners + folds.inner[block] % inners
-    present = np.flatnonzero(counts := np.bincount(cell))
-    products = design.products(((counts > 0).cumsum() - 1)[cell], len(present))
-    codes, inner = np.divmod(present, inners)
-    coefficients = np.zeros((environments * folds.number, height, 3))
-    held_out, step = np.unique(codes), min(_MOST_FITS, 1 + _ENTRIES_AT_ONCE // height**2)
-    for own in np.split(held_out, range(step, len(held_out), step)):
-        together = own[:, None] // folds.number == codes // folds.number
-        test = own[:, None] == codes
-        parts = (together & ~test)[:, None] & (inner == np.arange(inners)[:, None])
-        coefficients[own] = _tuned_fits(_sums(parts, products), _sums(test, products), design, learner)
-    echoes = coefficients[..., 2].reshape(environments, folds.number, height)
-    coefficients[..., 2] = (echoes.sum(axis=1, keepdims=True) - echoes).reshape(-1, height)
-    return code, coefficients
+
+    codes: Indices
+    coefficients: Floats
+
+
+class _Cells(NamedTuple):
+    """Sums of squares and products of sets of rows, each of which lies in one environment, fold and inner fold."""
+
+    products: Floats
+    codes: Indices
+    inner: Indices
+    tags: Indices
+
+    def among(self, kept: Mask) -> "_Cells":
+        return _Cells(self.products[kept], self.codes[kept], self.inner[kept], self.tags[kept])
+
+
+class _Batch(NamedTuple):
+    """Some held-out folds: their codes, their own products, and the coefficients that were learnt without them."""
+
+    codes: Indices
+    products: Floats
+    coefficients: Floats
+
+
+def cross_fit(design: Design, folds: Folds, learner: str) -> Fitted:
+    environments = len(design.apart.levels)
+    cells = _cells(design, folds, learner, np.zeros_like(folds.outer))
+    by_code = np.zeros((environments * folds.number, design.height, 3))
+    for batch in _fit_folds(cells, design, folds.number, learner):
+        by_code[batch.codes] = batch.coefficients
+
+    by_fold = by_code.reshape(environments, folds.number, design.height, 3)
+    residuals = by_fold[..., :2]
+    responses = by_fold[..., 2:]
+    echoes = responses.sum(axis=1, keepdims=True) - responses
+    folds_with_rows = np.bincount(np.unique(cells.codes) // folds.number)
+    mean_fit = residuals.sum(axis=1, keepdims=True) / folds_with_rows[:, None, None, None]
+
+    coefficients = np.concatenate([residuals, echoes, mean_fit - residuals], axis=-1)
+    return Fitted(_codes(design, folds), coefficients.reshape(len(by_code), design.height, -1))
+
+
+def slopes_without(design: Design, folds: Folds, learner: str, blocks: Indices) -> Floats:
+    """For each of these blocks, the slope when all is tuned and fitted again without it, on the same folds."""
+    tags = np.zeros_like(folds.outer)
+    tags[blocks] = 1 + np.arange(len(blocks))
+    cells = _cells(design, folds, learner, tags)
+
+    slopes = []
+    for tag in tags[blocks]:
+        sums = np.zeros((2, 2))
+        for batch in _fit_folds(cells.among(cells.tags != tag), design, folds.number, learner):
+            residuals = batch.coefficients[..., :2]
+            sums += (residuals.swapaxes(1, 2) @ batch.products @ residuals).sum(axis=0)
+        slopes.append(sums[0, 1] / sums[0, 0])
+    return np.array(slopes)
+
+
+def inner_folds(learner: str) -> int:
+    return 1 if learner == "ols" else INNER_FOLDS
+
+
+def _codes(design: Design, folds: Folds) -> Indices:
+    return design.apart.codes * folds.number + folds.outer[design.sample.block.codes]
+
+
+def _cells(design: Design, folds: Folds, learner: str, tags: Indices) -> _Cells:
+    """The design's products by environment, fold and inner fold. Blocks with different `tags` are kept apart."""
+    inners = inner_folds(learner)
+    shape = (len(design.apart.levels) * folds.number, inners, int(tags.max()) + 1)
+    of_block = (folds.outer * inners + folds.inner % inners) * shape[2] + tags
+    of_row = design.apart.codes * (folds.number * inners * shape[2]) + of_block[design.sample.block.codes]
+
+    present, cell = numbered(of_row, int(np.prod(shape)))
+    return _Cells(design.products(cell, len(present)), *np.unravel_index(present, shape))
+
+
+def _fit_folds(cells: _Cells, design: Design, folds: int, learner: str) -> Iterator[_Batch]:
+    """Hold out each fold of each environment, and fit on that environment's other folds."""
+    held_out = np.unique(cells.codes)
+    step = min(_MOST_FITS, 1 + _ENTRIES_AT_ONCE // design.height**2)
+    in_inner_fold = cells.inner == np.arange(inner_folds(learner))[:, None]
+    for codes in np.split(held_out, range(step, len(held_out), step)):
+        same_environment = codes[:, None] // folds == cells.codes // folds
+        is_test = codes[:, None] == cells.codes
+        training = _sums((same_environment & ~is_test)[:, None] & in_inner_fold, cells.products)
+        test = _sums(is_test, cells.products)
+        yield _Batch(codes, test, _tuned_fits(training, test, design, learner))
 
 
 def _sums(chosen: Mask, products: Floats) -> Floats:
@@ -82,15 +171,25 @@ class Fits:
         result[:, self.rest], result[:, : self.effects.shape[1]] = on_rest, -self.effects @ on_rest
         return result
 
-    def response(self, moments: Floats, ridge: Floats, active: Mask) -> Floats:
-        """How the outcome's coefficients change with the training set's Σω x y."""
-        fixed, controls, scale = self.effects.shape[1], self.rest[:-2], self.scale * active[..., None]
-        moments, effects, result = moments / self.weight, self.effects[..., :-2], np.zeros_like(moments)
-        gram = self.gram * (active[:, :, None] & active[:, None, :]) + ridge[:, None, None] * np.eye(len(controls))
+    def response(self, moments: Floats, respond: Callable[[Floats], Floats]) -> Floats:
+        """How the outcome's coefficients change with the training set's Σω x y.
+
+        `respond` does the same for the standardised slopes alone.
+        """
+        fixed = self.effects.shape[1]
+        controls = self.rest[:-2]
+        effects = self.effects[..., :-2]
+        moments = moments / self.weight
+
         left = moments[:, controls] - effects.swapaxes(1, 2) @ moments[:, :fixed]
-        result[:, controls] = scale * LeastSquares(gram).solve(scale * left)
+        result = np.zeros_like(moments)
+        result[:, controls] = self.scale * respond(self.scale * left)
         result[:, :fixed] = self.fixed.solve(moments[:, :fixed]) - effects @ result[:, controls]
         return result
+
+    def with_ridge(self, penalties: Floats) -> LeastSquares:
+        """The normal equations of each training set, with its penalty."""
+        return LeastSquares(self.gram + penalties[:, None, None] * np.eye(self.gram.shape[1]))
 
     def ridge(self, penalties: Floats) -> Floats:
         """A pair of slopes for each pair of penalties, the treatment's and the outcome's."""
@@ -108,22 +207,53 @@ class Fits:
         )
 
 
+class _Slopes(NamedTuple):
+    """The standardised slopes of both targets, and the transpose of the outcome's derivative in its moments."""
+
+    values: Floats
+    respond: Callable[[Floats], Floats]
+
+
 def _tuned_fits(parts: Floats, test: Floats, design: Design, learner: str) -> Floats:
-    """For each training set, `parts` has the products of each inner fold."""
+    """Coefficients for the two residuals and the response. `parts` has the products of each inner training fold."""
     whole = Fits(parts.sum(axis=1), design.fixed, design.controls, design.noise)
-    ridge, active = np.zeros(len(parts)), np.ones((len(parts), len(design.controls)), bool)
     if learner == "ols" or not len(design.controls):
-        slopes = LeastSquares(whole.gram).solve(whole.moments)
+        slopes = _ridge(whole, np.zeros(len(parts)))
     elif learner == "ridge":
-        penalties = RIDGE_GRID[_choose(parts, design, learner)]
-        slopes, ridge = whole.ridge(penalties), penalties[:, 1]
+        tuned = RIDGE_GRID[_choose(parts, design, learner)]
+        slopes = _ridge(whole, np.minimum(tuned.min(axis=1) / _UNDERSMOOTHING, _HEAVIEST_RIDGE))
     else:
-        chosen, slopes = _choose(parts, design, learner), np.zeros_like(whole.moments)
-        for step in range(chosen.max() + 1):
-            whole.lasso_step(slopes, LASSO_GRID[step], step <= chosen)
-        active = slopes[..., 1] != 0
-    residuals = whole.residuals(slopes)
-    return np.concatenate([residuals, whole.response(test @ residuals[..., :1], ridge, active)], axis=2)
+        slopes = _lasso_then_ridge(whole, _choose(parts, design, learner))
+
+    residuals = whole.residuals(slopes.values)
+    return np.concatenate([residuals, whole.response(test @ residuals[..., :1], slopes.respond)], axis=2)
+
+
+def _ridge(fits: Fits, penalties: Floats) -> _Slopes:
+    equations = fits.with_ridge(penalties)
+    return _Slopes(equations.solve(fits.moments), equations.solve)
+
+
+def _lasso_then_ridge(fits: Fits, steps: Indices) -> _Slopes:
+    """The lasso at these steps of its path, plus a ridge on its residuals.
+
+    The ridge undoes the lasso's shrinkage, and takes in the weak controls that it left out. A sum of a sparse and a
+    dense fit is also the idea of the lava estimator (Chernozhukov, Hansen and Liao, 2017).
+    """
+    sparse = np.zeros_like(fits.moments)
+    for step in range(steps.max() + 1):
+        fits.lasso_step(sparse, LASSO_GRID[step], step <= steps)
+    ridge = fits.with_ridge(np.minimum(LASSO_GRID[steps].min(axis=1), _HEAVIEST_RIDGE))
+    dense = ridge.solve(fits.moments - fits.gram @ sparse)
+
+    active = sparse[..., 1:] != 0
+    on_active = LeastSquares(fits.gram * (active & active.swapaxes(1, 2)))
+
+    def respond(moments: Floats) -> Floats:
+        by_ridge = ridge.solve(moments)
+        return by_ridge + on_active.solve(active * (moments - fits.gram @ by_ridge))
+
+    return _Slopes(sparse + dense, respond)
 
 
 def _choose(parts: Floats, design: Design, learner: str) -> Indices:

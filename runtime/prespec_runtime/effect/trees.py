@@ -2,6 +2,9 @@
 
 Trees are flat beyond the data and coarse in the tails. A smooth part first takes most of that error out of the slope.
 
+Trees also add noise. If they learnt the outcome Y itself, their noise in the treatment's residual would not be matched in
+the outcome's, and would pull the slope towards zero. So they learn D and Y − θD, with the linear fit's θ.
+
 Where the block is absorbed, demeaned controls could not predict a demeaned curve. So the trees see raw rows, with the
 block means of the controls, and their residuals are demeaned afterwards.
 """
@@ -10,6 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +22,7 @@ from prespec_runtime.effect.design import SQUARED, Design, demeaned
 from prespec_runtime.effect.ensembles import Ensemble, Fold
 from prespec_runtime.effect.folds import Folds
 from prespec_runtime.effect.sample import Sample
-from prespec_runtime.estimability import not_estimable
+from prespec_runtime.estimability import REDUNDANT, not_estimable
 from prespec_runtime.lots import scrambled
 from prespec_runtime.workers import Workers
 
@@ -46,6 +50,14 @@ def with_squares(sample: Sample) -> Sample:
         if ((own > own.min()) & (own < own.max())).any():
             squares[name + SQUARED] = ((values - sample.weights @ own) / (own.max() - own.min())) ** 2
     return replace(sample, numbers=sample.numbers | squares)
+
+
+class _Pending(NamedTuple):
+    """What turns a fold's predictions back into the units of the treatment and the outcome."""
+
+    test: Indices
+    scale: Floats
+    slope: float
 
 
 class Trees:
@@ -85,22 +97,28 @@ class Trees:
         if not self.ensemble.features.size:
             return result
 
-        scaled = deque[tuple[Indices, Floats]]()
+        pending = deque[_Pending]()
 
         def fold_of(task: tuple[int, int]) -> Fold:
             own, held_out = design.apart.codes == task[0], folds.outer[block] == task[1]
             training, test = np.flatnonzero(own & ~held_out), np.flatnonzero(own & held_out)
             linear = coefficients[task[0] * folds.number + task[1]].T[:2]
             left = (linear @ design.matrix).take(training, axis=1)
+            weighted = design.weights[training] * left[0]
+            information = weighted @ left[0]
+            slope = float(weighted @ left[1] / information) if information > REDUNDANT * design.variances[0] else 0.0
             if self.groups is not None:
                 left += (linear @ design.means)[:, self.groups[training]]
+            left[1] -= slope * left[0]
             scale = np.maximum(left.std(axis=1, keepdims=True), 1e-200)
-            scaled.append((test, scale))
+            pending.append(_Pending(test, scale, slope))
             return Fold(training, (left / scale).astype(np.float32), folds.inner[block[training]], test)
 
         for predicted in self.workers.map(Ensemble.predict, self.ensemble, map(fold_of, tasks)):
-            test, scale = scaled.popleft()
-            result[:2, test] -= scale * predicted
+            test, scale, slope = pending.popleft()
+            treatment, rest = scale * predicted
+            result[0, test] -= treatment
+            result[1, test] -= rest + slope * treatment
             advance(1 / len(tasks))
         return (
             result if self.groups is None else np.array([demeaned(row, self.groups, design.weights) for row in result])
