@@ -1,6 +1,9 @@
-"""Coverage of nominal 95% intervals, beside DoubleML on the same simulated draws. Takes about 15 minutes.
+"""Coverage of the nominal 95% interval of `effect`, on simulated panels. Takes about 10 minutes in one process.
 
-PEERS=1 ./dev python benchmarks/effect_coverage.py [SHARE OF THE RUNS]
+./dev python benchmarks/effect_coverage.py [blocks | hard | random] [SHARE OF THE RUNS]
+
+`blocks` crosses plain designs with the number of blocks, `hard` has many controls, few folds or trees, and `random`
+draws the designs themselves from the seed, so that no method can have been tuned on them.
 """
 
 import os
@@ -8,55 +11,100 @@ import sys
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
-from concurrent.futures import ProcessPoolExecutor
-
 import numpy as np
-import pandas as pd
 
 from harness import Targets, fresh_seed
-from panels import SLOPE, draw, interval
-from peers.double_ml import fit
+from panels import Design, coverage, simulate
 
+LEAST = 0.93
 BLOCKS = (10, 20, 50, 200)
-LINEAR = ["equal", "lognormal", "skewed", "additive 2", "additive 5", "arbitrary 5"]
-CELLS = [("ols", design, 10, 1000) for design in LINEAR] + [
-    ("boosting", design, 2, 300) for design in ("equal", "lognormal")
+PLAIN = {
+    "Equal blocks": Design(0),
+    "Log-normal sizes": Design(0, unequal=True),
+    "Skewed": Design(0, skewed=True),
+    "`folds by`": Design(0, fixed_folds=True),
+    "`folds by`, log-normal sizes": Design(0, fixed_folds=True, unequal=True),
+    "`additive`, 2 blocks each": Design(0, drift="additive", environment_size=2),
+    "`arbitrary`, 5 blocks each": Design(0, drift="arbitrary", environment_size=5),
+}
+CONFOUNDED = Design(250, rows=1, controls=60, confounders=30)
+WIDE = Design(100, rows=1, controls=150, confounders=5, repeats=1)
+CURVED = Design(50, rows=10, curved=True, repeats=1)
+HARD = [
+    (CONFOUNDED._replace(learner="ridge"), 400),
+    (CONFOUNDED._replace(learner="ridge", repeats=1), 1000),
+    (CONFOUNDED._replace(learner="lasso", repeats=1), 500),
+    (Design(60, folds=2), 1000),
+    (Design(60, folds=2, controls=20, repeats=1), 1000),
+    (WIDE._replace(learner="ridge"), 200),
+    (WIDE._replace(learner="lasso"), 100),
+    (CURVED._replace(learner="boosting"), 300),
 ]
-PEER_RUNS = 100
+RANDOM_DESIGNS, RANDOM_RUNS = 16, 500
 
 
-def cell(job: tuple[str, str, int, int, int, int]) -> tuple[float, float, float]:
-    """Our coverage; and on the first draws, DoubleML's coverage and our median width over its own."""
-    learner, design, repeats, runs, blocks, seed = job
-    rng, ours, theirs = np.random.default_rng([seed, blocks]), [], []
-    np.random.seed(seed % 2**32)
-    for run in range(runs):
-        panel = draw(rng, blocks, design, curved=learner == "boosting", rows=20 if learner == "boosting" else 5)
-        ours.append(interval(panel, learner, repeats if blocks < 200 else 1, run))
-        if run < PEER_RUNS:
-            table = pd.DataFrame(panel.x).add_prefix("x").assign(y=panel.y, d=panel.d, block=panel.block)
-            if panel.environment is not None:
-                table = table.join(pd.get_dummies(panel.environment, prefix="xe", dtype=float))
-            theirs.append(fit(table, learner).confint().to_numpy()[0])
-    covered = [np.mean([low <= SLOPE <= high for low, high in found]) for found in (ours, theirs)]
-    return covered[0], covered[1], float(np.median(np.diff(ours[: len(theirs)]) / np.diff(theirs)))
+def random_design(rng: np.random.Generator) -> Design:
+    """A design in which the linear learners are well specified, with at least three rows for each control."""
+    blocks = int(rng.choice([12, 24, 40, 80, 160]))
+    rows = int(rng.integers(3, 9))
+    controls = int(rng.integers(2, min(30, blocks * rows // 3)))
+    drift = str(rng.choice(["none", "none", "additive"]))
+    return Design(
+        blocks=blocks,
+        rows=rows,
+        unequal=(unequal := rng.random() < 0.4),
+        shared=round(rng.uniform(0.1, 0.8), 1),
+        skewed=rng.random() < 0.3,
+        heteroskedastic=rng.random() < 0.5,
+        controls=controls,
+        confounders=int(rng.integers(1, controls + 1)),
+        strength=round(rng.uniform(0.3, 2), 1),
+        correlation=round(rng.uniform(0, 0.7), 1),
+        binary=rng.random() < 0.3,
+        slope=round(rng.normal(), 1),
+        drift=drift,
+        environment_size=0 if drift == "none" else 4,
+        two_way=drift == "none" and not unequal and rng.random() < 0.5,
+        learner=str(rng.choice(["ols", "ridge", "lasso"])),
+        folds=int(rng.choice([2, 3, 5, 10])),
+        repeats=int(rng.choice([1, 3])),
+    )
 
 
-def main(share: float) -> int:
+def described(design: Design) -> str:
+    """The settings that are not the defaults."""
+    usual = Design(0)._asdict()
+    return ", ".join(f"{name} {value}" for name, value in design._asdict().items() if value != usual[name])
+
+
+def by_blocks(targets: Targets, seed: int, runs: int) -> None:
+    targets.head("Design", *map(str, BLOCKS))
+    for at, (name, plain) in enumerate(PLAIN.items()):
+        designs = [plain._replace(blocks=blocks, repeats=3) for blocks in BLOCKS]
+        covered = [coverage(design, simulate(design, runs, seed + at)) for design in designs]
+        targets.row(name, *(f"{share:.1%}" for share in covered), met=min(covered) >= LEAST)
+
+
+def one_by_one(targets: Targets, seed: int, cells: list[tuple[Design, int]], share: float) -> None:
+    targets.head("Design", "Runs", "Coverage", "Bias / SD")
+    for at, (design, runs) in enumerate(cells):
+        intervals = simulate(design, round(runs * share), seed + at)
+        errors = np.array([found.estimate for found in intervals]) - design.slope
+        covered, bias = coverage(design, intervals), errors.mean() / errors.std()
+        targets.row(described(design), len(intervals), f"{covered:.1%}", f"{bias:.2f}", met=covered >= LEAST)
+
+
+def main(tables: list[str], share: float) -> int:
     seed, targets = fresh_seed(), Targets()
-    jobs = [
-        (learner, design, repeats, int(runs * share), blocks, seed)
-        for learner, design, repeats, runs in CELLS
-        for blocks in BLOCKS
-    ]
-    with ProcessPoolExecutor() as pool:
-        found = pool.map(cell, jobs)
-        for learner, design, _, _ in CELLS:
-            row = [next(found) for _ in BLOCKS]
-            cells = (f"{ours:.1%} ({theirs:.0%}, {width:.1f}x)" for ours, theirs, width in row)
-            targets.row(learner, design, *cells, met=bool(min(ours for ours, _, _ in row) >= 0.93))
+    if "blocks" in tables:
+        by_blocks(targets, seed, round(1000 * share))
+    if "hard" in tables:
+        one_by_one(targets, seed, HARD, share)
+    if "random" in tables:
+        rng = np.random.default_rng(seed)
+        one_by_one(targets, seed, [(random_design(rng), RANDOM_RUNS) for _ in range(RANDOM_DESIGNS)], share)
     return targets.missed
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 1))
+    sys.exit(main(sys.argv[1:2] or ["blocks", "hard", "random"], float(sys.argv[2]) if sys.argv[2:] else 1))

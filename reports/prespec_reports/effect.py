@@ -3,14 +3,14 @@
 from prespec_reports import estimates, numbers, wording
 from prespec_reports.document import Block, Paragraph, Section, Table, table
 from prespec_reports.figures import Bar, Curve, Forest, Plot, forest, plot
-from prespec_runtime.results.effect import EffectFinding
+from prespec_runtime.results.effect import EffectFinding, Influence
 from prespec_runtime.results.study import ClaimResult
 
 _MOST_REPEATS = 20
 _LEARNERS = {
     "ols": "least squares",
-    "ridge": "ridge regression",
-    "lasso": "the lasso",
+    "ridge": "undersmoothed ridge regression",
+    "lasso": "the lasso, with a light ridge on its residuals",
     "forest": "a ridge on the controls and their squares, and a random forest on its residuals",
     "boosting": "a ridge on the controls and their squares, and boosted trees on its residuals",
 }
@@ -100,6 +100,11 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
         shape = f"all but the open range {numbers.inward(*inverted.gap)}"
     bars = [
         estimates.bar("Jackknife", finding, finding.estimate, "decides the claims", strong=True),
+        *(
+            [estimates.bar("Plain jackknife (CR3)", finding.cr3, finding.estimate, "not corrected for cross-fitting")]
+            if finding.cr3
+            else []
+        ),
         estimates.bar("Normal approximation", finding.normal, finding.estimate, "too narrow with few blocks"),
         estimates.bar("Anderson-Rubin", inverted, None, shape),
     ]
@@ -176,20 +181,23 @@ def _residuals(finding: EffectFinding) -> Plot:
 
 
 def _influence(finding: EffectFinding) -> Forest:
-    bars = [
-        Bar(
-            one.block,
-            min(one.shift, 0),
-            max(one.shift, 0),
-            one.shift,
-            numbers.plain(one.shift, 2),
-            f"leverage {numbers.percent(one.leverage)}",
-        )
-        for one in finding.influence
-    ]
+    bars = [_influence_bar(one) for one in finding.influence]
     by = wording.declared(finding, "block")
-    caption = f"How the estimate moves without each block, by {by}, for the {len(bars)} that move it most."
+    repeat = " in the repeat with the median estimate" if len(finding.repeats) > 1 else ""
+    caption = (
+        f"The {len(bars)} blocks, by {by}, whose residuals move the slope most{repeat}. "
+        "A bar marked “residuals only” leaves the block out of the last regression, but it still helps to predict the "
+        "others, so its full influence can be greater."
+    )
+    if any(one.refitted is not None for one in finding.influence):
+        caption += " A bar marked “refitted” leaves it out of everything, on the same folds."
     return forest("Influence", caption, "Change in the estimate", bars)
+
+
+def _influence_bar(one: Influence) -> Bar:
+    change, kind = (one.shift, "residuals only") if one.refitted is None else (one.refitted, "refitted")
+    note = f"{kind}, leverage {numbers.percent(one.leverage)}"
+    return Bar(one.block, min(change, 0), max(change, 0), change, numbers.plain(change, 2), note)
 
 
 def _floor(finding: EffectFinding) -> str:

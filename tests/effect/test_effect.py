@@ -1,12 +1,14 @@
 """`effect` through the language, against the same formulas written out on whole matrices."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from studies import block, csv_text, refusal, run
 
-DATA = block('data d from "d.csv"', "b, e, t, k: category", "x, z, w, d, y, fold: number")
+DATA = block('data d from "d.csv"', "frozen b, e, t, k: category", "x, z, w, d, y, fold: number")
 CORE = {"outcome": "y", "treatment": "d", "controls": "x, z", "block": "b", "drift": "none", "learner": "ols"}
 
 
@@ -38,25 +40,50 @@ def indicators(values):
     return (values[:, None] == np.unique(values)).astype(float)
 
 
+class ByHand(NamedTuple):
+    estimate: float
+    cr3_se: float
+    cr3_df: float
+    normal_se: float
+    inflation: float
+
+
+def hat_matrices(x, weights, fold, apart):
+    """What predicts each row out of fold, and what predicts it by the mean of all the folds' fits."""
+    out_of_fold, mean_fit = np.zeros((2, len(x), len(x)))
+    for level in np.unique(apart):
+        own = apart == level
+        for held_out in np.unique(fold[own]):
+            root = np.sqrt(weights) * (own & (fold != held_out))
+            hat = own[:, None] * x @ np.linalg.pinv(x * root[:, None], rcond=1e-10) * root
+            out_of_fold += (fold == held_out)[:, None] * hat
+            mean_fit += hat / len(np.unique(fold[own]))
+    return out_of_fold, mean_fit
+
+
 def by_hand(columns, features, weights, within=False, apart=None):
     b, matrix = columns["b"], np.column_stack([columns["d"], columns["y"], np.ones(len(weights)), *features])
     if within:
         for level in np.unique(b):
             matrix[b == level] -= np.average(matrix[b == level], axis=0, weights=weights[b == level])
-    residuals, apart = np.empty((len(b), 2)), 0 * b if apart is None else apart
-    for fold, level in {*zip(columns["fold"], apart, strict=True)}:
-        test, train = (columns["fold"] == fold) & (apart == level), (columns["fold"] != fold) & (apart == level)
-        scaled = matrix[train] * np.sqrt(weights[train, None])
-        residuals[test] = (
-            matrix[test, :2] - matrix[test, 2:] @ np.linalg.lstsq(scaled[:, 2:], scaled[:, :2], rcond=1e-10)[0]
-        )
+    hat, mean_hat = hat_matrices(matrix[:, 2:], weights, columns["fold"], 0 * b if apart is None else apart)
+    maker = np.eye(len(b)) - hat
+    residuals = maker @ matrix[:, :2]
+
     a, information = (np.bincount(b, weights * residuals[:, 0] * residuals[:, at]) for at in (1, 0))
     estimate, h = a.sum() / information.sum(), information / information.sum()
     u = (a - estimate * information) / information.sum()
+    cr3_se = np.linalg.norm(u / (1 - h))
     # Bell and McCaffrey's degrees of freedom, from the eigenvalues of the CR2 quadratic form.
-    maker = (np.diag(h) - np.outer(h, h)) / np.sqrt(np.outer(1 - h, 1 - h))
-    values = np.linalg.eigvalsh(maker)
-    return estimate, np.linalg.norm(u / (1 - h)), values.sum() ** 2 / (values @ values), np.linalg.norm(u)
+    values = np.linalg.eigvalsh((np.diag(h) - np.outer(h, h)) / np.sqrt(np.outer(1 - h, 1 - h)))
+
+    # The estimate is linear in the outcome, and these are its coefficients.
+    on_outcome = maker.T @ (weights * residuals[:, 0]) / information.sum()
+    assert on_outcome @ matrix[:, 1] == pytest.approx(estimate)
+    rest = matrix[:, 1] - estimate * matrix[:, 0]
+    held_out, in_sample = (np.bincount(b, on_outcome * (rest - own @ rest)) / (1 - h) for own in (hat, mean_hat))
+    inflation = max(held_out @ in_sample / cr3_se**2, 1)
+    return ByHand(estimate, cr3_se, values.sum() ** 2 / (values @ values), np.linalg.norm(u), inflation)
 
 
 @pytest.mark.parametrize(
@@ -79,14 +106,32 @@ def test_least_squares_on_fixed_folds(tmp_path, case):
         "arbitrary": ((), {"drift": "arbitrary across e"}, (x, ones, False, columns["e"])),
         "no controls": ((), {"controls": None}, ([], ones)),
     }[case]
-    found, (estimate, se, df, normal) = (
-        effect(tmp_path, columns, cohort, folds="by fold", **changes),
-        by_hand(columns, *oracle),
-    )
-    assert [found["estimate"], found["se"], found["df"], found["normal"]["se"]] == pytest.approx(
-        [estimate, se, df, normal], rel=1e-9
-    )
-    assert found["upper"] == pytest.approx(estimate + stats.t.ppf(0.975, df) * se)
+    found = effect(tmp_path, columns, cohort, folds="by fold", **changes)
+    expected = by_hand(columns, *oracle)
+    parts = found["estimate"], found["cr3"]["se"], found["cr3_df"], found["normal"]["se"], found["inflation"]
+    assert parts == pytest.approx(tuple(expected), rel=1e-9)
+
+    plain = stats.t.ppf(0.975, expected.cr3_df) * expected.cr3_se
+    corrected = stats.t.ppf(0.975, expected.cr3_df / expected.inflation) * expected.cr3_se * expected.inflation**0.5
+    assert found["cr3"]["upper"] == pytest.approx(expected.estimate + plain)
+    assert found["upper"] == pytest.approx(expected.estimate + corrected)
+
+
+@pytest.mark.parametrize("changes", [{"absorb": "b, t"}, {"drift": "arbitrary across e"}])
+def test_a_refitted_influence_is_the_change_when_the_block_is_filtered_out(tmp_path, changes):
+    options = {"folds": "by fold"} | changes
+    columns = panel(blocks=15)
+    whole = effect(tmp_path, columns, ["weights w"], **options)
+    assert [one["refitted"] is not None for one in whole["influence"]] == [True] * 5 + [False] * 7
+    for one in whole["influence"][:5]:
+        without = effect(tmp_path, columns, ["weights w", f'where b != "{one["block"]}"'], **options)
+        assert one["refitted"] == pytest.approx(without["estimate"] - whole["estimate"], rel=1e-8)
+
+
+def test_a_block_is_not_refitted_if_its_environment_needs_it(tmp_path):
+    columns = panel(blocks=10)
+    found = effect(tmp_path, columns | {"e": columns["b"] // 2}, drift="additive across e")
+    assert [one["refitted"] for one in found["influence"]] == [None] * 10
 
 
 def test_the_normal_interval_is_that_of_doubleml_on_the_same_folds(tmp_path):
@@ -156,10 +201,41 @@ def test_pooling_environments_gives_a_false_slope_and_a_warning(tmp_path):
     assert declared["lower"] < 0.5 < declared["upper"] and declared["pooled"]["lower"] > 1
 
 
+@pytest.mark.parametrize(
+    ("declared", "lets", "treatment", "advised"),
+    [
+        ("frozen e: category", [], "d", ["e"]),
+        ("e: category", [], "d", []),
+        ("e: category", ["let copy = e"], "d", []),
+        ("frozen e: category", ["let copy = e"], "d", ["copy", "e"]),
+        ("frozen e: category", ["let copy = e", 'let dose = d + (e == "1")'], "dose", []),
+    ],
+)
+def test_only_frozen_columns_that_are_no_source_of_the_treatment_are_advised(
+    tmp_path, declared, lets, treatment, advised
+):
+    blocks = study(lets, treatment=treatment).replace("frozen b, e, t, k: category", f"b: category\n{declared}")
+    found = run(tmp_path, blocks, d=csv_text(**panel(blocks=100, shift=4)))["analyses"]["a"]
+    assert [warning.split()[0] for warning in found["warnings"] if "drift additive" in warning] == advised
+
+
+@pytest.mark.parametrize(("key", "advised"), [("frozen e", ["e", "side"]), ("e", [])])
+def test_a_frozen_column_that_an_unfrozen_one_looks_up_is_not_advised(tmp_path, key, advised):
+    blocks = (
+        study()
+        .replace("c from d", "c from d join sides")
+        .replace("frozen b, e, t, k: category", f"b: category\n{key}: category")
+    )
+    blocks += block('data sides from "sides.csv"', "key e", "frozen side: category")
+    files = {"d": csv_text(**panel(blocks=100, shift=4)), "sides": csv_text(e=[0, 1], side=["left", "right"])}
+    found = run(tmp_path, blocks, **files)["analyses"]["a"]
+    assert [warning.split()[0] for warning in found["warnings"] if "drift additive" in warning] == advised
+
+
 def test_more_controls_than_rows(tmp_path):
     columns = panel(blocks=20, rows=3) | {f"q{at}": np.random.default_rng(at).normal(size=60) for at in range(90)}
     blocks = study(controls="x, z, qs", learner="lasso", repeats=1).replace(
-        "b, e,", 'qs = matching "q*": number\n b, e,'
+        "frozen b,", 'qs = matching "q*": number\n frozen b,'
     )
     found = run(tmp_path, blocks, d=csv_text(**columns))["analyses"]["a"]
     assert found["redundant"] == [] and found["lower"] < 0.5 < found["upper"]

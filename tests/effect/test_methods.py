@@ -1,23 +1,26 @@
 """The learners against scikit-learn, the intervals against worked values, and seeded coverage."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, Ridge
 
-from panels import SLOPE, draw, interval
+from panels import Design, coverage, draw, simulate
 from prespec_runtime.effect import diagnostics, inference, linear
 from prespec_runtime.effect.ensembles import Ensemble, Fold
+from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.results.finding import Estimate
+from prespec_runtime.workers import Threads
 
 A = np.array([1.2, 0.4, 2.5, 0.9, 3.1, 0.2, 1.6, 1.1])
 B = np.array([1, 0.5, 2, 1, 2.5, 0.5, 1, 1.5])
 
 
 def test_worked_values():
-    slope, inverted = inference.jackknife(A, B, 0 * A), inference.anderson_rubin(A, B, 0.05)
+    slope, inverted = inference.jackknife(A, B, 0 * A, 0 * A), inference.anderson_rubin(A, B, 0.05)
     found = (
         slope.estimate,
         math.sqrt(slope.normal_variance),
@@ -84,11 +87,50 @@ def test_the_forest_is_that_of_scikit_learn():
         assert (peer.fit(features[training], own, weights[training]).predict(features[test]) == predicted).all()
 
 
-@pytest.mark.parametrize(
-    ("blocks", "design"),
-    [(10, "equal"), (10, "lognormal"), (10, "skewed"), (20, "additive 2"), (20, "arbitrary 5"), (50, "equal")],
-)
-def test_coverage(blocks, design):
-    rng, runs = np.random.default_rng(blocks), 600
-    ends = np.array([interval(draw(rng, blocks, design), "ols", 2, seed) for seed in range(runs)])
-    assert np.mean((ends[:, 0] <= SLOPE) & (ends[:, 1] >= SLOPE)) >= 0.94 - 2 * math.sqrt(0.06 * 0.94 / runs)
+def test_the_spread_of_the_repeats_is_counted_once():
+    slopes = [inference.Slope(estimate, 1, 1, 12, cross_fit_variance=3) for estimate in (-1, 0, 1)]
+    found = inference.median_of(slopes)
+    assert (found.cr3_variance, found.variance, found.inflation, found.df) == (2, 3, 1.5, 8)
+    assert inference.median_of([slope._replace(cross_fit_variance=1.5) for slope in slopes]).variance == 2
+
+
+@pytest.mark.parametrize("learner", ["ols", "ridge", "lasso"])
+def test_the_echo_gives_the_derivative_of_the_estimate_in_an_outcome(learner):
+    sample = draw(np.random.default_rng(0), Design(30, controls=12, confounders=2))
+    fit = CrossFit(sample, learner, 3, 1, 0, Threads())
+    treatment, _, echo, *_ = fit.design.combine(*fit.fitted)
+    expected = sample.weights * (treatment - echo) / fit.repeats[0].b.sum()
+
+    # The lasso's penalty is in units of the outcome's standard deviation, and the echo takes that as fixed.
+    tolerance = 0.01 * expected.std() if learner == "lasso" else 1e-7
+    for row in range(0, 150, 25):
+        nudged = replace(sample, outcome=sample.outcome + 1e-5 * (np.arange(150) == row))
+        moved = CrossFit(nudged, learner, 3, 1, 0, Threads()).repeats[0].slope.estimate
+        assert (moved - fit.repeats[0].slope.estimate) / 1e-5 == pytest.approx(expected[row], abs=tolerance)
+
+
+@pytest.mark.parametrize("learner", ["ridge", "lasso"])
+def test_many_confounders_leave_no_shrinkage_bias(learner):
+    # Least squares is unbiased here, and its error on the same draws takes most of the noise out of the comparison.
+    design = Design(250, rows=1, controls=60, confounders=30, repeats=1)
+    penalised, unbiased = (simulate(design._replace(learner=own), 12, 0) for own in (learner, "ols"))
+    gaps = [(one.estimate - other.estimate) / one.se for one, other in zip(penalised, unbiased, strict=True)]
+    assert abs(np.mean(gaps)) < 0.2
+
+
+COVERED = {
+    "equal": Design(10),
+    "unequal": Design(10, unequal=True),
+    "skewed": Design(10, skewed=True),
+    "additive": Design(20, drift="additive", environment_size=2),
+    "arbitrary": Design(20, drift="arbitrary", environment_size=5),
+    "fixed folds": Design(20, unequal=True, fixed_folds=True),
+    "two folds": Design(60, folds=2, controls=20, fixed_folds=True),
+    "two-way": Design(50, two_way=True),
+}
+
+
+@pytest.mark.parametrize("name", COVERED)
+def test_coverage(name):
+    design, runs = COVERED[name]._replace(repeats=2), 600
+    assert coverage(design, simulate(design, runs, design.blocks)) >= 0.95 - 2.5 * math.sqrt(0.05 * 0.95 / runs)

@@ -17,7 +17,7 @@ from prespec_runtime.tables import pieces
 from prespec_runtime.workers import Threads
 from studies import block, write_study
 
-COLUMNS = "b, e, t, k, g, site: category", "x, z, w, d, y, fold, size, big: number"
+COLUMNS = "frozen b, e, t, k, g, site: category", "x, z, w, d, y, fold, size, big: number"
 CORE = {"outcome": "y", "treatment": "d", "controls": "x, z", "block": "b", "drift": "none", "learner": "ols"}
 
 
@@ -183,6 +183,20 @@ def test_the_same_refusals(tmp_path, cohort, changes, cause):
     for source in ("rows.parquet", "parts"):
         with pytest.raises(prespec.PrespecError, match=cause):
             effect(tmp_path, source, cohort, **changes)
+
+
+@pytest.mark.parametrize("source", ["rows.parquet", "parts"])
+@pytest.mark.parametrize("fewest_condensed", [0, 20_000])
+def test_a_row_with_a_blank_subgroup_stays_in_the_overall_result(tmp_path, monkeypatch, source, fewest_condensed):
+    monkeypatch.setattr(summary, "FEWEST_ROWS", fewest_condensed)
+    write(tmp_path, panel().sort("site"))
+    found = finding(tmp_path, source, ["missing drop"], by="site")
+    undivided = finding(tmp_path, source, ["missing drop"])
+    assert (found["rows"], found["dropped"], list(found["groups"])) == (2400, 0, ["1", "2"])
+    assert (found["estimate"], found["se"]) == pytest.approx((undivided["estimate"], undivided["se"]), rel=1e-9)
+
+    alone = finding(tmp_path, source, ["missing drop", 'where site == "1"'])
+    assert found["groups"]["1"]["estimate"] == pytest.approx(alone["estimate"], rel=1e-9)
 
 
 def test_a_category_that_is_blank_in_whole_pieces(tmp_path):

@@ -19,7 +19,7 @@ from prespec_runtime.effect.points import Points
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.effect.streaming import summarise
 from prespec_runtime.effect.summary import Summary
-from prespec_runtime.job import Answer, in_part
+from prespec_runtime.job import Answer, Part, in_part
 from prespec_runtime.results.effect import EffectFinding
 from prespec_runtime.results.study import ClaimResult
 from prespec_runtime.stream import Stream
@@ -59,7 +59,7 @@ def analyse(call: Effect, stream: Stream) -> list[Answer | PrespecError]:
             try:
                 with in_part(call, part), one_thread() if narrow else nullcontext():
                     sample = whole.weighted(summary.members(part.level), summary.points.block_weights)
-                    finding = _finding(call, summary, sample, part.alpha, stream, advance)
+                    finding = _finding(call, summary, sample, part, stream, advance)
             except PrespecError as error:
                 answers.append(error)
             else:
@@ -75,9 +75,9 @@ def _summary(call: Effect, stream: Stream) -> Summary:
 
 
 def _finding(
-    call: Effect, summary: Summary, sample: Sample, alpha: float, stream: Stream, advance: Callable[[float], None]
+    call: Effect, summary: Summary, sample: Sample, part: Part, stream: Stream, advance: Callable[[float], None]
 ) -> EffectFinding:
-    seed, workers = stream.seed, stream.context.workers
+    alpha, seed, workers = part.alpha, stream.seed, stream.context.workers
     folds = call.folds if isinstance(call.folds, int) else 0
     pooled = None
     if call.drift != "none":
@@ -112,6 +112,8 @@ def _finding(
         df=slope.df,
         lower=default.lower,
         upper=default.upper,
+        cr3=inference.cr3_interval(slope, alpha),
+        cr3_df=slope.cr3_df,
         normal=inference.normal_interval(slope, alpha),
         inverted=inference.anderson_rubin(central.a, central.b, alpha),
         sensitivity=inference.sensitivity(default, information, *errors) if errors else None,
@@ -129,7 +131,7 @@ def _finding(
         outcome_r2=float(1 - central.outcome_loss / outcome_variance),
         error_floor=math.sqrt(diagnostics.SHARP_CONSTANT * noise),
         paper_error_floor=math.sqrt(diagnostics.PAPER_CONSTANT * noise),
-        influence=diagnostics.influence(fit, central),
+        influence=diagnostics.influence(fit, central, refit=part.level is None),
         binned_residuals=diagnostics.binned_residuals(*plotted),
         plotted_rows=len(plotted[0]) if summary.is_drawn(fit.sample) else None,
         redundant=fit.redundant,

@@ -13,15 +13,28 @@ from prespec_runtime.tables.selection import Factor
 SHARP_CONSTANT, PAPER_CONSTANT = 0.4496, 1 / 16
 """With m blocks of copies, no method has a mean squared error below this times σ² / (m κ) for every slope."""
 _MOST_INFLUENTIAL, _BINS, _FEW = 12, 30, 10
+_MOST_REFITTED = 5
+"""Each costs as much as a repeat."""
 
 
-def influence(fit: CrossFit, repeat: Repeat) -> list[Influence]:
+def influence(fit: CrossFit, repeat: Repeat, *, refit: bool) -> list[Influence]:
+    """The blocks whose residuals move this repeat's estimate most. If `refit`, the first few are left out in full."""
     leverage = repeat.b / repeat.b.sum()
     shift = (repeat.slope.estimate * repeat.b - repeat.a) / repeat.b.sum() / (1 - leverage)
     # Rounding keeps the order of two blocks that tie, at zero too, the same on every machine.
     sizes = np.round(np.abs(shift) / (np.abs(shift).max() or 1), 8)
     order = np.argsort(-sizes, kind="stable")[:_MOST_INFLUENTIAL]
-    return [Influence(fit.sample.block.levels[at], float(shift[at]), float(leverage[at])) for at in order]
+
+    slopes = fit.slopes_without(repeat.folds, order[:_MOST_REFITTED]) if refit else {}
+    return [
+        Influence(
+            block=fit.sample.block.levels[at],
+            shift=float(shift[at]),
+            leverage=float(leverage[at]),
+            refitted=slopes[at] - repeat.slope.estimate if at in slopes else None,
+        )
+        for at in order.tolist()
+    ]
 
 
 def binned_residuals(weights: Floats, residuals: Floats) -> list[tuple[float, float]]:

@@ -54,7 +54,8 @@ class Draw(NamedTuple):
     def thresholds(self) -> Floats:
         thresholds = np.full(len(self.priority), _next_after(MOST_ROWS, self.priority))
         if by := self.points.layout.call.by:
-            for _, rows in chunks(self.points.keys[Column(by)].codes):
+            # A blank, whose code is −1, is drawn like one more subgroup.
+            for _, rows in chunks(self.points.keys[Column(by)].codes + 1):
                 thresholds[rows] = np.minimum(thresholds[rows], _next_after(MOST_IN_A_SUBGROUP, self.priority[rows]))
         return thresholds
 

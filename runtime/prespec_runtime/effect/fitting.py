@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prespec_runtime.arrays import Floats, sums_by
+from prespec_runtime.arrays import Floats, Indices, sums_by
 from prespec_runtime.effect import linear, trees
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import Dealer, Folds, require_enough_blocks
@@ -50,6 +50,7 @@ class CrossFit:
             raise not_estimable(
                 "there are as many controls and fixed effects as rows", "Use `ridge` or `lasso`, or fewer controls."
             )
+        self.learner = learner
         self.dealer = Dealer(design, folds, seed)
         flexible_part = trees.Trees(design, learner, seed, workers) if flexible else None
         self.redundant = [name for name in design.redundant if not (flexible_part and name in flexible_part.names)]
@@ -62,6 +63,13 @@ class CrossFit:
             if repeat == 0:
                 self.residuals, self.fitted = residuals[:2], fitted
             advance(not flexible)
+
+    def slopes_without(self, folds: Folds, blocks: Indices) -> dict[int, float]:
+        """The slope without each of these blocks, where there is one. Trees are too slow to be fitted again."""
+        if self.learner in TREES:
+            return {}
+        spared = np.array([block for block in blocks if self.dealer.can_spare(folds, block)], np.intp)
+        return linear.slopes_without(self.design, folds, self.learner, spared)
 
     def _block_sums(self, residuals: Floats, fitted: linear.Fitted, left: Floats, right: list[Floats]) -> Floats:
         """Each block's weighted sum of one combination of the residuals' rows times each of some others."""

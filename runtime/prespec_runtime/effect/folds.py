@@ -74,6 +74,11 @@ class Dealer:
         assert fault
         raise fault
 
+    def can_spare(self, folds: Folds, block: int) -> bool:
+        """Whether everything can still be learnt out of fold without this block."""
+        several_folds = np.ptp(np.delete(folds.outer, block)) > 0
+        return bool(several_folds) and self._unlearnable(folds.outer, without=block) is None
+
     @cached_property
     def _ids(self) -> Array:
         return fingerprints(self.sample.block.levels)
@@ -91,9 +96,10 @@ class Dealer:
         blocks = len(block.levels)
         return [(noun, own, *np.divmod(np.unique(own.codes * blocks + block.codes), blocks)) for noun, own in factors]
 
-    def _unlearnable(self, outer: Indices) -> PrespecError | None:
+    def _unlearnable(self, outer: Indices, without: int = -1) -> PrespecError | None:
         for noun, factor, level, block in self._presence:
-            lone = np.bincount(np.unique(level * self.number + outer[block]) // self.number) < 2
+            in_folds = np.unique((level * self.number + outer[block])[block != without])
+            lone = np.bincount(in_folds // self.number, minlength=len(factor.levels)) == 1
             # A few rare levels of a control cost little. Many would leave their effects in both residuals.
             if lone.any() and (noun != "level" or self.sample.weights[lone[factor.codes]].sum() > _RARE):
                 blocks = int((level == lone.argmax()).sum())

@@ -15,27 +15,37 @@ from prespec_runtime.results.finding import Estimate, Interval
 
 
 class Slope(NamedTuple):
-    """`variance` and `df` have the cross-fitting correction, whose factor is `inflation`."""
+    """An estimate with its variances. The default interval uses `variance` and `df`."""
 
     estimate: float
-    variance: float
-    df: float
     normal_variance: float
-    inflation: float
     cr3_variance: float
     cr3_df: float
+    cross_fit_variance: float
+    """That of one draw of the folds, allowing for each block's part in predicting the others."""
+
+    @property
+    def inflation(self) -> float:
+        """The factor by which the correction for cross-fitting raises the CR3 variance. It never lowers it."""
+        return max(self.cross_fit_variance / self.cr3_variance, 1.0) if self.cr3_variance else 1.0
+
+    @property
+    def variance(self) -> float:
+        return self.cr3_variance * self.inflation
+
+    @property
+    def df(self) -> float:
+        return max(self.cr3_df / self.inflation, 1.0)
 
 
 def jackknife(a: Floats, b: Floats, out_of_fold: Floats, in_sample: Floats) -> Slope:
-    """The CR3 variance with Bell and McCaffrey's (2002) degrees of freedom, corrected for cross-fitting.
+    """The CR3 variance with Bell and McCaffrey's (2002) degrees of freedom, and the cross-fit variance.
 
     Blocks are independent, but their scores are not: each block helped to predict the others. A row's error enters
     the estimate with the weight ω(v̂ − echo), where CR3 takes it to be ωv̂. `out_of_fold` and `in_sample` are each block's
     sum of that weight times a residual of Y − θ̂D: the one out of fold, which is larger than the error, and the one from
     the mean of all the folds' fits, which is smaller. Their product estimates the block's share of the variance, as
     in the leave-out estimator of Kline, Saggio and Sølvsten (2020).
-
-    The correction never lowers the variance. It divides the degrees of freedom by the factor that it raises it by.
     """
     information = b.sum()
     estimate = a.sum() / information
@@ -46,34 +56,27 @@ def jackknife(a: Floats, b: Floats, out_of_fold: Floats, in_sample: Floats) -> S
     q = leverage**2 / (1 - leverage)
     cr3_df = float(1 / (leverage @ leverage + q @ (q.sum() - q)))
 
-    corrected = float((out_of_fold * in_sample / (information - b) ** 2).sum())
-    inflation = max(corrected / cr3_variance, 1.0) if cr3_variance else 1.0
     return Slope(
         estimate=float(estimate),
-        variance=cr3_variance * inflation,
-        df=max(cr3_df / inflation, 1.0),
         normal_variance=float(scores @ scores),
-        inflation=inflation,
         cr3_variance=cr3_variance,
         cr3_df=max(cr3_df, 1.0),
+        cross_fit_variance=float((out_of_fold * in_sample / (information - b) ** 2).sum()),
     )
 
 
 def median_of(slopes: list[Slope]) -> Slope:
-    """The median over repeats, with each one's squared distance from it added to its variances.
+    """The median over repeats, with each one's squared distance from it added to its normal and CR3 variances.
 
-    This is the rule of Chernozhukov and others (2018).
+    This is the rule of Chernozhukov and others (2018), for variances that leave out the noise of the draw of the folds.
+    The cross-fit variance has that noise already, so adding the distance to it would count it twice.
     """
     middle = np.median([slope.estimate for slope in slopes])
     widened = []
     for slope in slopes:
         distance = float(slope.estimate - middle) ** 2
         widened.append(
-            slope._replace(
-                variance=slope.variance + distance,
-                normal_variance=slope.normal_variance + distance,
-                cr3_variance=slope.cr3_variance + distance,
-            )
+            slope._replace(normal_variance=slope.normal_variance + distance, cr3_variance=slope.cr3_variance + distance)
         )
     return Slope(*np.median(widened, axis=0).tolist())
 

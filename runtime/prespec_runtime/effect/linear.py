@@ -88,20 +88,24 @@ def cross_fit(design: Design, folds: Folds, learner: str) -> Fitted:
     return Fitted(_codes(design, folds), coefficients.reshape(len(by_code), design.height, -1))
 
 
-def slopes_without(design: Design, folds: Folds, learner: str, blocks: Indices) -> Floats:
-    """For each of these blocks, the slope when all is tuned and fitted again without it, on the same folds."""
+def slopes_without(design: Design, folds: Folds, learner: str, blocks: Indices) -> dict[int, float]:
+    """For each of these blocks, the slope when all is tuned and fitted again without it, on the same folds.
+
+    A block is left out of the answer if the treatment has no variation left without it.
+    """
     tags = np.zeros_like(folds.outer)
     tags[blocks] = 1 + np.arange(len(blocks))
     cells = _cells(design, folds, learner, tags)
 
-    slopes = []
-    for tag in tags[blocks]:
+    slopes = {}
+    for block in blocks.tolist():
         sums = np.zeros((2, 2))
-        for batch in _fit_folds(cells.among(cells.tags != tag), design, folds.number, learner):
+        for batch in _fit_folds(cells.among(cells.tags != tags[block]), design, folds.number, learner):
             residuals = batch.coefficients[..., :2]
             sums += (residuals.swapaxes(1, 2) @ batch.products @ residuals).sum(axis=0)
-        slopes.append(sums[0, 1] / sums[0, 0])
-    return np.array(slopes)
+        if sums[0, 0] > 1e-8 * design.variances[0]:
+            slopes[block] = float(sums[0, 1] / sums[0, 0])
+    return slopes
 
 
 def inner_folds(learner: str) -> int:

@@ -30,7 +30,7 @@ class Key(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """`watched` are the other declared categories, which may be environments that were left out."""
+    """`watched` are the other categories that may be environments that were left out."""
 
     call: Effect
     numbers: tuple[Term, ...]
@@ -45,7 +45,9 @@ class Layout(NamedTuple):
         if len(frame.base.call.key) == 1:
             skipped |= set(frame.base.call.key)
         others = _columns(sorted({*frame.homes, *frame.lets} - skipped)) if watching and call.drift == "none" else []
-        watched = tuple(term for term in others if frame.type_of(term) == "category")
+        watched = tuple(
+            term for term in others if frame.type_of(term) == "category" and _may_be_environment(term, call, frame)
+        )
         return Layout(call, tuple(term for term in controls if term not in categories), categories, watched)
 
     @property
@@ -175,6 +177,26 @@ def even_in_blocks(block_weights: Floats, block: Key, weights: Floats) -> Mask:
 def uneven(call: Effect) -> str:
     assert call.block_weights
     return f"`block_weights {show(call.block_weights)}` varies inside a block of `{call.block}`"
+
+
+def _may_be_environment(column: Term, call: Effect, frame: Frame) -> bool:
+    """Whether the column is frozen, and neither the treatment nor the outcome shares a source with it.
+
+    Any other column may be an effect of the treatment, or the treatment itself. Adjusting for it would bias the slope.
+    """
+    own, own_keys = _sources(frame, column)
+    analysed, analysed_keys = _sources(frame, call.treatment, call.outcome)
+    frozen = all(name in frame.homes and frame.homes[name][0].sources[name].spec.frozen for name in own | own_keys)
+    # Two columns that are merely looked up by the same key, as a state's law and its region are, have no common source.
+    return frozen and not (own & analysed or own & analysed_keys or own_keys & analysed)
+
+
+def _sources(frame: Frame, *terms: Term) -> tuple[set[str], set[str]]:
+    """The stored columns whose values enter these terms, and those that choose their rows in joined tables."""
+    values = {name for name in frame.ancestors(*terms) if name not in frame.lets}
+    tables = [frame.homes[name][0] for name in values if name in frame.homes]
+    keys = {key for table in tables if table is not frame.base for key in table.call.key}
+    return values, set[str]().union(*_sources(frame, *map(Column, keys))) if keys else set()
 
 
 def _block_weights(call: Effect, selection: Selection, block: Key) -> Floats | None:

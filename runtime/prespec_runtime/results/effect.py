@@ -17,11 +17,13 @@ class Inverted(Struct, frozen=True):
 
 
 class Influence(Struct, frozen=True):
-    """`shift` is how the estimate moves without this block's residuals."""
+    """`shift` is how one repeat's estimate moves without this block's residuals, with all predictions kept."""
 
     block: str
     shift: float
     leverage: float
+    refitted: float | None = None
+    """How it moves when the learner is also tuned and fitted without the block, on the same folds."""
 
 
 class EffectFinding(Finding, kw_only=True, tag="effect"):
@@ -58,4 +60,7 @@ class EffectFinding(Finding, kw_only=True, tag="effect"):
     folds: int
     plotted_rows: int | None = None
     """How many rows were drawn for `binned_residuals`, unless it has them all."""
+    cr3: Estimate | None = None
+    """The interval without the correction for cross-fitting. Results of the first release lack it and `cr3_df`."""
+    cr3_df: float | None = None
     groups: dict[str, "EffectFinding"] = {}
