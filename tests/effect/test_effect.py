@@ -239,6 +239,7 @@ def test_more_controls_than_rows(tmp_path):
     )
     found = run(tmp_path, blocks, d=csv_text(**columns))["analyses"]["a"]
     assert found["redundant"] == [] and found["lower"] < 0.5 < found["upper"]
+    assert any("as many controls and fixed effects as rows" in warning for warning in found["warnings"])
 
 
 def test_rows_that_are_demeaned_to_zero_still_count_as_distinct(tmp_path):

@@ -147,7 +147,7 @@ def _finding(
         for factor in summary.watched
         if diagnostics.predicts_both_residuals(fit, factor.among(fit.sample.rows))
     ]
-    found.warnings = diagnostics.warnings(found, predictive, summary.unwatched, call.trends)
+    found.warnings = diagnostics.warnings(found, predictive, summary.unwatched, call.trends, fit.design.saturated)
     return found
 
 

@@ -75,7 +75,7 @@ def predicts_both_residuals(fit: CrossFit, factor: Factor) -> bool:
 
 
 def warnings(
-    found: EffectFinding, predictive: list[str], unwatched: tuple[str, ...], trends: tuple[str, ...]
+    found: EffectFinding, predictive: list[str], unwatched: tuple[str, ...], trends: tuple[str, ...], saturated: bool
 ) -> list[str]:
     out = [
         f"{name} predicts both the treatment's and the outcome's residuals, so `drift none` may give a false slope. "
@@ -89,6 +89,11 @@ def warnings(
     if found.blocks < _FEW:
         out.append(
             f"With {found.blocks} blocks the interval may cover less often than stated: it was tested from {_FEW} up."
+        )
+    if saturated:
+        out.append(
+            "There are as many controls and fixed effects as rows, so the interval may cover much less often than stated. "
+            "Only `lasso` avoids a bias here, and only if few of the controls matter."
         )
     # A share such as 3/10 or 1/8 must read the same whatever its last digit.
     weight, leverage = round(found.largest_weight, 9), round(found.largest_leverage, 9)

@@ -48,7 +48,7 @@ class CrossFit:
         self.design = design = Design(self.sample, written_out=flexible)
         if design.saturated and learner == "ols":
             raise not_estimable(
-                "there are as many controls and fixed effects as rows", "Use `ridge` or `lasso`, or fewer controls."
+                "there are as many controls and fixed effects as rows", "Use fewer controls, or `lasso`."
             )
         self.learner = learner
         self.dealer = Dealer(design, folds, seed)
