@@ -1,4 +1,4 @@
-"""Coverage of the nominal 95% interval of `effect`, on simulated panels. Takes about 10 minutes in one process.
+"""Coverage of the nominal 95% interval of `effect`, on simulated panels. Takes about 20 minutes in one process.
 
 ./dev python benchmarks/effect_coverage.py [blocks | hard | random] [SHARE OF THE RUNS]
 
@@ -39,12 +39,14 @@ HARD = [
     (WIDE._replace(learner="ridge"), 200),
     (WIDE._replace(learner="lasso"), 100),
     (CURVED._replace(learner="boosting"), 300),
+    (CURVED._replace(learner="boosting", blocks=20), 300),
+    (Design(60, rows=1, controls=90, confounders=5, learner="lasso"), 100),
 ]
 RANDOM_DESIGNS, RANDOM_RUNS = 16, 500
 
 
 def random_design(rng: np.random.Generator) -> Design:
-    """A design in which the linear learners are well specified, with at least three rows for each control."""
+    """A design whose outcome is linear in the controls, with at least three rows for each of them."""
     blocks = int(rng.choice([12, 24, 40, 80, 160]))
     rows = int(rng.integers(3, 9))
     controls = int(rng.integers(2, min(30, blocks * rows // 3)))

@@ -9,8 +9,8 @@ from prespec_runtime.results.study import ClaimResult
 _MOST_REPEATS = 20
 _LEARNERS = {
     "ols": "least squares",
-    "ridge": "undersmoothed ridge regression",
-    "lasso": "the lasso, with a light ridge on its residuals",
+    "ridge": "ridge regression",
+    "lasso": "the lasso",
     "forest": "a ridge on the controls and their squares, and a random forest on its residuals",
     "boosting": "a ridge on the controls and their squares, and boosted trees on its residuals",
 }
@@ -80,6 +80,9 @@ def method(finding: EffectFinding) -> str:
             f"and the degrees of freedom were divided by {numbers.plain(finding.inflation)}."
         )
         * (finding.inflation > 1),
+        # Results without `cr3` are from the first release, which used the tuned penalty as it was.
+        "The learner's penalised part was undersmoothed, to keep its shrinkage from biasing the slope."
+        * (finding.learner != "ols" and finding.cr3 is not None),
         f"The estimate is the median over {len(finding.repeats)} draws of the folds, whose spread adds to the variance."
         * (len(finding.repeats) > 1),
     )
@@ -100,14 +103,12 @@ def _intervals(finding: EffectFinding, axis: str) -> Forest:
         shape = f"all but the open range {numbers.inward(*inverted.gap)}"
     bars = [
         estimates.bar("Jackknife", finding, finding.estimate, "decides the claims", strong=True),
-        *(
-            [estimates.bar("Plain jackknife (CR3)", finding.cr3, finding.estimate, "not corrected for cross-fitting")]
-            if finding.cr3
-            else []
-        ),
         estimates.bar("Normal approximation", finding.normal, finding.estimate, "too narrow with few blocks"),
         estimates.bar("Anderson-Rubin", inverted, None, shape),
     ]
+    if finding.cr3:
+        plain = estimates.bar("Plain jackknife (CR3)", finding.cr3, finding.estimate, "not corrected for cross-fitting")
+        bars.insert(1, plain)
     caption = f"The first interval holds {wording.sureness(finding)}; the others are for comparison. "
     caption += "The Anderson-Rubin set allows for variation that is in few blocks, but not for errors of the learner."
     if finding.sensitivity:

@@ -165,14 +165,23 @@ def test_a_bundle_carries_every_format_and_nothing_else():
     assert carried == before
 
 
-def test_results_of_the_first_format_draw_and_then_verify():
+def test_results_of_the_first_release_draw_though_their_methods_have_changed():
     shutil.copytree(ROOT / "tests/formats/1", "old")
-    Path("old/report.html").write_text("as version 0.1.0 drew it")
-    done = cli("verify", "old/study.prespec", "old")
-    assert done.exit_code == 3 and "the results and the certificate hold" in done.stderr
-    assert "drawn by another version" in done.stderr and "prespec report old" in done.stderr
     assert cli("report", "old", "--format", "md,pdf,csv,latex").exit_code == 0
-    assert cli("verify", "old/study.prespec", "old").exit_code == 0
+    done = cli("verify", "old/study.prespec", "old")
+    assert done.exit_code == 3 and "the output is from another version" in done.stderr
+
+
+def test_a_report_that_another_version_drew_is_drawn_again_and_then_verifies():
+    results = json.loads(Path("out/results.json").read_bytes())
+    results["provenance"]["prespec"] = "0.1.0"
+    Path("out/results.json").write_text(json.dumps(results))
+    Path("out/report.html").write_text("as version 0.1.0 drew it")
+    done = cli(*VERIFY)
+    assert done.exit_code == 3 and "the results and the certificate hold" in done.stderr
+    assert "drawn by another version" in done.stderr and "prespec report out" in done.stderr
+    assert cli("report", "out", "--format", "md,pdf,csv,latex").exit_code == 0
+    assert cli(*VERIFY).exit_code == 0
 
 
 @pytest.mark.parametrize("damage", [lambda results: results.pop("study"), lambda results: results["analyses"].clear()])
