@@ -53,7 +53,7 @@ def tables(draw):
 @given(tables())
 def test_every_format_gives_the_same_results_and_lock(tmp_path_factory, table):
     folder, seen = tmp_path_factory.mktemp("formats"), []
-    spec = prespec.load(write_study(folder, block('data d from "plain.csv"', *DECLARED) + ANALYSES))
+    spec = prespec.load(write_study(folder, block('data d from "plain.csv"', *DECLARED, "keep all rows") + ANALYSES))
     for name, write in WRITERS.items():
         (folder / name).write_bytes(write(table))
         if not seen:
