@@ -26,6 +26,7 @@ PLAIN = {
     "`folds by`, log-normal sizes": Design(0, fixed_folds=True, unequal=True),
     "`additive`, 2 blocks each": Design(0, drift="additive", environment_size=2),
     "`arbitrary`, 5 blocks each": Design(0, drift="arbitrary", environment_size=5),
+    "The normal interval, log-normal sizes": Design(0, unequal=True, normal=True),
 }
 CONFOUNDED = Design(250, rows=1, controls=60, confounders=30)
 WIDE = Design(100, rows=1, controls=150, confounders=5, repeats=1)
@@ -84,7 +85,7 @@ def by_blocks(targets: Targets, seed: int, runs: int) -> None:
     for at, (name, plain) in enumerate(PLAIN.items()):
         designs = [plain._replace(blocks=blocks, repeats=3) for blocks in BLOCKS]
         covered = [coverage(design, simulate(design, runs, seed + at)) for design in designs]
-        targets.row(name, *(f"{share:.1%}" for share in covered), met=min(covered) >= LEAST)
+        targets.row(name, *(f"{share:.1%}" for share in covered), met=None if plain.normal else min(covered) >= LEAST)
 
 
 def one_by_one(targets: Targets, seed: int, cells: list[tuple[Design, int]], share: float) -> None:

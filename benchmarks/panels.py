@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prespec_runtime.effect.fitting import CrossFit
-from prespec_runtime.effect.inference import default_interval, median_of
+from prespec_runtime.effect.inference import default_interval, median_of, normal_interval
 from prespec_runtime.effect.sample import Sample
 from prespec_runtime.results.finding import Estimate
 from prespec_runtime.tables.selection import Factor
@@ -44,6 +44,8 @@ class Design(NamedTuple):
     folds: int = 5
     fixed_folds: bool = False
     repeats: int = 10
+    normal: bool = False
+    """Whether to take the normal interval, which is DoubleML's, in place of the default."""
 
 
 def _factor(name: str, codes: np.ndarray) -> Factor:
@@ -110,7 +112,8 @@ def draw(rng: np.random.Generator, design: Design) -> Sample:
 def interval(sample: Sample, design: Design, seed: int) -> Estimate:
     repeats = 1 if design.fixed_folds else design.repeats
     fit = CrossFit(sample, design.learner, design.folds, repeats, seed, Threads())
-    return default_interval(median_of([repeat.slope for repeat in fit.repeats]), 0.05)
+    slope = median_of([repeat.slope for repeat in fit.repeats])
+    return normal_interval(slope, 0.05) if design.normal else default_interval(slope, 0.05)
 
 
 def simulate(design: Design, runs: int, seed: int) -> list[Estimate]:
