@@ -8,6 +8,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from prespec_runtime.results.compare import CompareFinding
+from prespec_runtime.results.measure import MeasureFinding
 from prespec_runtime.results.study import AnyFinding, NotEstimable, Results
 
 _Row = dict[str, Any]
@@ -46,7 +47,7 @@ def pairs(results: Results) -> pl.DataFrame:
 
 def estimates(results: Results) -> pl.DataFrame:
     rows: list[_Row] = [
-        place | asdict(part) | {"kind": part.__struct_config__.tag}
+        place | asdict(part) | {"kind": part.__struct_config__.tag} | _withheld(part)
         for place, part in _parts(results)
         if not isinstance(part, CompareFinding)
     ]
@@ -55,6 +56,11 @@ def estimates(results: Results) -> pl.DataFrame:
     order = {name: at for at, name in enumerate(results.analyses)}
     rows.sort(key=lambda row: (order[row["analysis"]], row["group"] is not None))
     return _table(rows, "kind estimate se df lower upper half_width target_met rows dropped grade reason")
+
+
+def _withheld(part: AnyFinding) -> _Row:
+    has_only_bounds = isinstance(part, MeasureFinding) and part.has_only_bounds
+    return dict.fromkeys(["estimate", "se", "df"]) if has_only_bounds else {}
 
 
 def not_estimable(results: Results) -> pl.DataFrame:

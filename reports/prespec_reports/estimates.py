@@ -37,8 +37,7 @@ def headline(subject: str, finding: Estimated) -> str:
 
 def point(finding: Estimated) -> float | None:
     """Under unrestricted drift, an old audit's estimate says nothing of the value that the interval is for."""
-    unrestricted = isinstance(finding, MeasureFinding) and finding.drift and finding.drift.kind == "unrestricted"
-    return None if unrestricted else finding.estimate
+    return None if isinstance(finding, MeasureFinding) and finding.has_only_bounds else finding.estimate
 
 
 def _estimate(finding: Estimated) -> str:

@@ -64,8 +64,6 @@ def method(finding: MeasureFinding) -> str:
             f"least {wording.declared(finding, 'drift_unrestricted')} could give, and is widened for the sampling error of "
             f"its ends, which come from {wording.rows(finding.rows, finding)}. The model's labels cannot narrow it."
         )
-    agreement = finding.agreement
-    unseen = ", and allows for errors of the model that a small audit can miss" * bool(agreement and agreement.counts)
     simple = wording.declared(finding, "audit_random") is not None
     return wording.sentences(
         estimand,
@@ -73,10 +71,13 @@ def method(finding: MeasureFinding) -> str:
         f"from a {'simple random sample' if simple else 'sample with known probabilities'}, each weighted by the inverse of "
         "its probability (prediction-powered inference).",
         *(text for form, text in _RATERS.items() if wording.declared(finding, form) is not None),
+        "The model's labels were first given the mean and the spread of the human ones." * bool(finding.calibration),
         f"The model got the weight {numbers.plain(finding.tuning, 2)}, chosen between 0 and 1 to make the estimated "
         "variance small; any weight is valid, whatever the model's errors. The variance leaves out one audited "
-        f"{f'cluster of {cluster}' if cluster else 'row'} at a time{unseen}. "
+        f"{f'cluster of {cluster}' if cluster else 'row'} at a time. "
         f"The {level} interval uses Student's t with {finding.df:,} degrees of freedom.",
+        "It is widened for skewness, and for errors of the model that are too rare for the audit to show."
+        * bool(finding.calibration),
         f"Each end was then moved by a bound on what {_drift_class(finding)} could do, and by any sampling error of it."
         * (finding.drift is not None),
     )
@@ -90,9 +91,10 @@ def _drift_class(finding: MeasureFinding) -> str:
 
 def checks(finding: MeasureFinding) -> list[str]:
     out = ["No filter, weight, regressor, model label or audit probability uses the human labels."]
-    if finding.estimate is not None:
+    if finding.at_audit is not None:
         out.append(
-            "Every audit probability is positive, the number of labels fits them, and every level has an audited row."
+            "Every audit probability is positive, the number of labels fits them, in all and in each category, "
+            "and every level of a control has an audited row."
         )
     if finding.leakage and not finding.leakage.audited_before:
         out.append(f"Every audited document is later than the model's cutoff, {finding.leakage.cutoff}.")
@@ -156,6 +158,8 @@ def _drift(drift: DriftBound) -> list[Block]:
         bars.append(Bar("The bound from matrix norms", *ends, None, numbers.interval(*ends), strong=False))
     caption = "The sharpest bound lies between the first two. All come from the audited rows, and so are estimates."
     share = f" Up to {numbers.percent(drift.epsilon)} of the distribution may have moved." if drift.epsilon else ""
+    if drift.mean_age:
+        share += f" That includes the labels' own age, which is {numbers.plain(drift.mean_age)} periods on average."
     return [forest("What drift can do", caption + share, "Change in the true value", bars)]
 
 
@@ -167,9 +171,9 @@ def _ageing(finding: MeasureFinding, ageing: Ageing) -> list[Block]:
     if ageing.lapses_after == 0:
         caption += " The audit misses the target even when it is new."
     elif ageing.lapses_after is not None:
-        caption += f" The target lapses {numbers.at_least(ageing.lapses_after)} {period}s after the audit"
-        caption += f": on {ageing.lapses_on}, counting from the last audited document." if ageing.lapses_on else "."
-    return [plot("As the audit ages", caption, f"Time since the audit, in {period}s", "Half-width", curves)]
+        caption += f" The target lapses {numbers.at_least(ageing.lapses_after)} {period}s after the latest document"
+        caption += f": on {ageing.lapses_on}." if ageing.lapses_on else "."
+    return [plot("As the audit ages", caption, f"Time since the latest document, in {period}s", "Half-width", curves)]
 
 
 def plan_sentence(plan: AuditPlan) -> str:

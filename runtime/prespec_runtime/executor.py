@@ -137,7 +137,7 @@ def _describe_rows(scope: Scope, call: Analysis, cohort: Cohort, share: Share) -
     scope.dropped_rows = share.dropped_rows()
     scope.units = call.units
     scope.rows_are = call.rows_are
-    scope.assumptions = _assumptions((*call.statements, *cohort.call.statements))
+    scope.assumptions = (*_assumptions((*call.statements, *cohort.call.statements)), *scope.assumptions)
 
 
 def _describe_precision(finding: AnyFinding, call: Analysis, part: Part) -> None:

@@ -34,6 +34,10 @@ def test_the_default_is_its_definition(design):
     machine = np.column_stack([np.ones(400), *corpus.columns])
     human, flipped, drawn = machine.copy(), machine.copy(), np.isin(np.arange(400), corpus.audited)
     human[drawn, corpus.label + 1], flipped[:, corpus.label + 1] = corpus.human, 1 - machine[:, corpus.label + 1]
+    said, audit_weights = machine[:, corpus.label + 1].copy(), (nu / chance)[drawn]
+    means = np.average([said[drawn], corpus.human], axis=1, weights=audit_weights)
+    variances = np.cov(said[drawn], corpus.human, aweights=audit_weights).diagonal()
+    machine[:, corpus.label + 1] = means[1] + np.sqrt(variances[1] / variances[0]) * (said - means[0])
     w, c = nu * drawn / chance, nu * found.tuning * (1 - drawn / chance)
     terms = sum(k[:, None, None] * rows[:, :-1, None] * rows[:, None, :] for k, rows in ((w, human), (c, machine)))
     matrix = terms[:, :, :-1].sum(axis=0)
@@ -52,7 +56,7 @@ def test_the_default_is_its_definition(design):
         return nu * (rows[:, :-1] @ np.linalg.inv(matrix)[-1]) * (rows[:, -1] - rows[:, :-1] @ theta)
 
     unseen = (1 - chance) / chance**2 * (influence(flipped) - found.tuning * influence(machine)) ** 2
-    variance += sum(
+    variance += (len(theta) > 1) * sum(
         np.average(unseen[rows], weights=chance[rows]) * ((rows & drawn).sum() / len(set(groups[rows & drawn]))) ** 2
         for rows in (corpus.columns[corpus.label] == value for value in (0, 1))
     )
@@ -69,7 +73,9 @@ def test_a_fully_audited_logistic_slope_is_that_of_scikit_learn():
 def test_labels_that_all_agree_do_not_make_the_model_perfect():
     truth = (np.arange(5000) % 3 == 0).astype(float)
     found = measure(corpus_of([truth], 0, truth, np.full(5000, 30 / 5000), np.arange(5000) < 30), 0.05)
-    assert found.interval.se > 1 / 30
+    # With no error in 30, the exact limit on the rate of errors in one direction is 11.6%.
+    margins = found.interval.estimate - found.interval.lower, found.interval.upper - found.interval.estimate
+    assert min(margins) >= 1 - 0.025 ** (1 / 30)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

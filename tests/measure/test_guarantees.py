@@ -35,7 +35,7 @@ def table(machine, human, audited, t=range(ROWS)):
 
 def lower_end(corpus, drift, variables):
     measured = measure(corpus, 0.05)
-    allowed = allowance(drift, measured, variables, 0)
+    allowed = allowance(drift, 0.0, measured, variables, 0)
     return measured.interval.lower - allowed.errors[0] + allowed.bound.lower
 
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import NamedTuple
 
 from prespec_compiler.plan import Drift
 from prespec_runtime.measure import drift
+from prespec_runtime.measure.ages import epsilon_at
 from prespec_runtime.measure.bound_error import widening
 from prespec_runtime.measure.estimator import Measured
 from prespec_runtime.measure.law import Law, Variable
@@ -21,11 +21,16 @@ class Allowance(NamedTuple):
     by_epsilon: drift.TotalVariation | None
 
 
-def allowance(declared: Drift, measured: Measured, variables: list[Variable], seed: int) -> Allowance | None:
-    """Raises `Unsolvable` if the audited rows do not determine the coefficients."""
+def allowance(
+    declared: Drift, mean_age: float, measured: Measured, variables: list[Variable], seed: int
+) -> Allowance | None:
+    """The allowance for labels of this mean age.
+
+    Raises `Unsolvable` if the audited rows do not determine the coefficients.
+    """
     if declared.kind not in ("tv", "ratio"):
         return None
-    corpus, size, bounds = measured.equation.corpus, float(Fraction(declared.size)), None
+    corpus, size, bounds = measured.equation.corpus, epsilon_at(declared, mean_age), None
     law = Law(corpus)
     covariates = [at for at in range(1, len(corpus.columns)) if at != corpus.label + 1]
     shifts_of: Callable[[Law], Shifts]

@@ -10,6 +10,8 @@ from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.measure.scores import Scores, gram
 
 CHUNK = 2**14
+FEW_VALUES = 8
+"""A label with more values than this is a score."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Corpus:
     """The variance of each mean rating, which its square overstates the square of the true label by."""
     counts: Floats | None = None
     """For stand-ins: how many rows each counts as, which may be negative."""
+    declared_range: tuple[float, float] | None = None
+    """Of the human label."""
 
     def chunks(self, centres: Floats, size: int) -> Iterator[tuple[Scores, slice]]:
         """The rows, centred and with the intercept first. Each chunk overwrites the last, and fits in the cache."""
@@ -61,6 +65,27 @@ class Corpus:
     @property
     def is_binary(self) -> bool:
         return self.rater_noise is None and bool(np.isin(self.human, (0, 1)).all())
+
+    @property
+    def is_discrete(self) -> bool:
+        return len(np.unique(self.human)) <= FEW_VALUES
+
+    @property
+    def label_is_outcome(self) -> bool:
+        return self.label == len(self.columns) - 1
+
+    @property
+    def label_ends(self) -> tuple[float, float]:
+        """The declared range of the human label or, without one, the range that the audit shows."""
+        if self.declared_range:
+            return self.declared_range
+        return (0.0, 1.0) if self.is_binary else (float(self.human.min()), float(self.human.max()))
+
+    @property
+    def possible_values(self) -> tuple[float, float]:
+        """The range of the estimand, which only a mean has."""
+        is_bounded = len(self.columns) == 1 and (self.declared_range or self.is_binary)
+        return self.label_ends if is_bounded else (-np.inf, np.inf)
 
     @property
     def audit_weights(self) -> Floats:

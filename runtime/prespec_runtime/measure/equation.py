@@ -14,8 +14,9 @@ import numpy as np
 
 from prespec_runtime.arrays import Floats, sums_by
 from prespec_runtime.measure.asking import Asking
+from prespec_runtime.measure.calibration import Calibration, calibrated
 from prespec_runtime.measure.corpus import Audit
-from prespec_runtime.measure.questions import ClusterSums, Question, Spread, Sums
+from prespec_runtime.measure.questions import ClusterSums, Question, Rescaled, Spread, Sums
 from prespec_runtime.measure.scores import Scores, linear_sums
 
 _POSITIVE = 1e-10
@@ -62,7 +63,11 @@ class Variance(NamedTuple):
 
 
 class Equation:
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: Audit, calibration: Calibration | None = None) -> None:
+        """With a `calibration`, the model's labels are put on the people's scale."""
+        self.calibration = calibration
+        if calibration:
+            audit = calibrated(audit, calibration)
         self.audit, self.corpus, self.centres = audit, (corpus := audit.rows), audit.centres
         logistic, human = corpus.logistic, corpus.audited_rows() - self.centres[:, None]
         machine = np.array([np.ones(len(corpus.human)), *corpus.columns]) - self.centres[:, None]
@@ -75,6 +80,13 @@ class Equation:
             only_label = np.zeros_like(human)
             only_label[corpus.label + 1] = 1
             self.human.append(Scores(only_label, -corpus.audit_weights * corpus.rater_noise, logistic))
+
+    def rescaled(self, question: Question) -> Question:
+        """The question as it must be put to the rows, which have the model's labels on its own scale."""
+        if self.calibration is None:
+            return question
+        row = self.corpus.label + 1
+        return Rescaled(question, row, self.calibration, float(self.centres[row]))
 
     def estimate(self, solution: Solution) -> float:
         return float(solution.theta[-1] + (self.centres[-1] if len(solution.theta) == 1 else 0))
@@ -89,7 +101,9 @@ class Equation:
         for _ in range(_MOST_STEPS):
             parts = [(share, own.sums(theta)) for share, own in self._at_hand(shares, listed=False)]
             if shares.everywhere:
-                (sums,) = (yield [Sums(theta)]) if logistic else [linear_sums(self.audit.products, theta)]
+                (sums,) = (
+                    (yield [self.rescaled(Sums(theta))]) if logistic else [linear_sums(self.audit.products, theta)]
+                )
                 parts.append((shares.everywhere, sums))
             score, derivative = (np.sum([share * own[at] for share, own in parts], axis=0) for at in (0, 1))
             whiten = whitener(derivative)
@@ -112,7 +126,7 @@ class Equation:
 
     def variance(self, solution: Solution) -> Asking[Variance]:
         at, share, cluster = (solution.theta, solution.direction), solution.shares.everywhere, self.corpus.cluster
-        ((squares, sums),) = (yield [Spread(*at)]) if share else [(0.0, np.zeros(self.audit.clusters))]
+        ((squares, sums),) = (yield [self.rescaled(Spread(*at))]) if share else [(0.0, np.zeros(self.audit.clusters))]
         own, listed = self.influences(solution), share * self.listed.influence(*at)
         unaudited = max(0.0, float(share**2 * squares - listed @ listed)) * (self.audit.size > len(own))
         by_rows = unaudited + float(own @ own)
@@ -134,7 +148,7 @@ class Equation:
                 for share, own in self._at_hand(solution.shares, listed=cluster is None)
             ]
             if cluster is not None and solution.shares.everywhere:
-                questions: list[Question] = [ClusterSums(solution.theta, whiten, chosen)]
+                questions = [self.rescaled(ClusterSums(solution.theta, whiten, chosen))]
                 parts.append((solution.shares.everywhere, (yield questions)[0]))
             scores, derivatives = (sum(share * own[at] for share, own in parts) for at in (0, 1))
             left = np.eye(len(whiten)) - derivatives

@@ -108,8 +108,9 @@ class Inputs:
             factor = self.factors.get(term)
             found[position] = factor.levels[factor.codes[at]] if factor else self.numbers(term)[at]
         if by := self.call.by:
-            levels = frame.series(Column(by)).gather(self.selection.rows[at])
-            found["level"] = np.array(frame.spell(Column(by), levels), object)
+            codes, levels = frame.levels(Column(by), self.selection.rows[at])
+            # A blank has the code −1.
+            found["level"] = np.array([*frame.spell(Column(by), levels), None], object)[codes]
         return found
 
     def weighty(self, level: str | None) -> Indices | slice:

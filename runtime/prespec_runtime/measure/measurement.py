@@ -2,11 +2,14 @@
 
 import datetime
 import math
+from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Literal, cast
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from prespec_compiler.diagnostics import PrespecError, counted
 from prespec_compiler.plan import Measure
@@ -16,20 +19,21 @@ from prespec_runtime.estimability import not_estimable, sweep
 from prespec_runtime.job import Part, in_part
 from prespec_runtime.lots import fingerprints, lots
 from prespec_runtime.measure import alarm, drift, estimator, refresh
-from prespec_runtime.measure.ageing import ageing
+from prespec_runtime.measure.ageing import ageing, date_after
+from prespec_runtime.measure.ages import epsilon_at, one_period, with_age
 from prespec_runtime.measure.allowance import allowance
 from prespec_runtime.measure.asking import Asking, attempted, together
-from prespec_runtime.measure.corpus import Corpus
+from prespec_runtime.measure.corpus import FEW_VALUES, Corpus
 from prespec_runtime.measure.equation import MACHINE_ONLY, Equation, Shares, Unsolvable
 from prespec_runtime.measure.questions import OutcomeRanges
 from prespec_runtime.measure.surveys import Surveys
 from prespec_runtime.measure.unlabelled import greatest_slope
-from prespec_runtime.results.finding import Interval
-from prespec_runtime.results.measure import Agreement, DriftBound, Leakage, MeasureFinding, Monitor
+from prespec_runtime.results.finding import Estimate, Interval
+from prespec_runtime.results.measure import Agreement, DriftBound, Leakage, MeasureFinding, Monitor, Rescaling
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.table import EPOCH
 
-_FEW_LABELS, _FEW_VALUES = 10, 8
+_FEW_LABELS = 10
 
 
 class Measurement:
@@ -57,50 +61,66 @@ class Measurement:
             self._monitor(*call.monitor)
 
     def _estimate(self) -> Asking[estimator.Measured]:
-        corpus, found = self.corpus, self.found
-        if estimator.degrees_of_freedom(corpus) < 1:
-            message = f"too few labels: {len(corpus.audited):,}, for {counted(len(corpus.columns), 'coefficient')}"
-            raise not_estimable(
-                message + (", or too few audited clusters" * (corpus.cluster is not None)), "Audit more rows."
-            )
-        equation = Equation(self.audit)
-        others = (
-            estimator.simpler(equation, one, self.alpha) for one in (Shares.tuned(0), Shares.tuned(1), MACHINE_ONLY)
-        )
+        self._require_enough_labels()
+        as_given, on_human_scale = Equation(self.audit), estimator.on_human_scale(self.audit)
+        steps = [
+            estimator.measuring(on_human_scale, self.alpha),
+            estimator.simpler(on_human_scale, Shares.tuned(0), self.alpha),
+            estimator.simpler(as_given, Shares.tuned(1), self.alpha),
+            estimator.simpler(as_given, MACHINE_ONLY, self.alpha),
+            self._outcome_is_constant(),
+        ]
         try:
-            measured, is_constant, *simpler = yield from together(
-                [estimator.measuring(equation, self.alpha), self._outcome_is_constant(), *others]
-            )
+            measured, labels_only, untuned, machine_only, is_constant = yield from together(steps)
         except Unsolvable as error:
             raise self._unsolvable(error.cluster) from None
-        interval = measured.interval
-        found.estimate, found.se, found.df, found.tuning = interval.estimate, interval.se, measured.df, measured.tuning
-        found.lower, found.upper, found.at_audit = (
-            interval.lower,
-            interval.upper,
-            Interval(interval.lower, interval.upper),
-        )
-        (found.labels_only, found.untuned, found.machine_only), found.agreement = simpler, _agreement(corpus)
-        if found.labels_only and interval.se:
-            found.labels_worth = (
-                min(
-                    self.audit.size - found.labels,
-                    found.labels * max(0, (found.labels_only.se / interval.se) ** 2 - 1),
-                )
-                + 0.0
+
+        found, interval = self.found, measured.interval
+        found.estimate, found.se, found.df = interval.estimate, interval.se, measured.df
+        found.lower, found.upper = interval.lower, interval.upper
+        found.at_audit = Interval(interval.lower, interval.upper)
+        found.tuning = measured.tuning
+        if line := on_human_scale.calibration:
+            found.calibration = Rescaling(line.intercept, line.slope)
+
+        found.labels_only, found.untuned, found.machine_only = labels_only, untuned, machine_only
+        found.agreement = _agreement(self.corpus)
+        found.labels_worth = self._labels_worth(interval, labels_only)
+        found.warnings += self._warnings(is_constant)
+        return cast(estimator.Measured, measured)
+
+    def _require_enough_labels(self) -> None:
+        corpus = self.corpus
+        if estimator.degrees_of_freedom(corpus) < 1:
+            message = f"too few labels: {len(corpus.audited):,}, for {counted(len(corpus.columns), 'coefficient')}"
+            message += ", or too few audited clusters" * (corpus.cluster is not None)
+            raise not_estimable(message, "Audit more rows.")
+        if corpus.label_is_outcome and not np.ptp(corpus.label_ends):
+            raise not_estimable(
+                f"all {len(corpus.audited):,} human labels are the same, and their range is not declared",
+                "Declare the label as `number in [LOW, HIGH]`, or audit more rows.",
+                "Nothing shows how far from them another label could be.",
             )
+
+    def _labels_worth(self, interval: Estimate, labels_only: Estimate | None) -> float | None:
+        """The further labels with which the human labels alone would be as precise."""
+        if labels_only is None or not interval.se:
+            return None
+        labels = self.found.labels
+        saved = max(0.0, (labels_only.se / interval.se) ** 2 - 1)
+        return float(min(self.audit.size - labels, labels * saved))
+
+    def _warnings(self, outcome_is_constant: bool) -> Iterator[str]:
+        corpus, labels = self.corpus, self.found.labels
         if corpus.is_binary and (rare := int(min(corpus.human.sum(), (1 - corpus.human).sum()))) < _FEW_LABELS:
-            found.warnings.append(f"One class has only {counted(rare, 'human label')}, so the interval is fragile.")
-        if found.labels < refresh.FEWEST_LABELS:
-            found.warnings.append(
-                f"The interval was tested from {refresh.FEWEST_LABELS} labels up, and there are {found.labels}."
-            )
-        if is_constant:
-            found.warnings.append(
+            yield f"One class has only {counted(rare, 'human label')}, so the interval is fragile."
+        if labels < refresh.FEWEST_LABELS:
+            yield f"The interval was tested from {refresh.FEWEST_LABELS} labels up, and there are {labels}."
+        if outcome_is_constant:
+            yield (
                 f"The outcome is constant within each {self.call.cluster}. This is the slope across rows, "
                 "which is much smaller than the slope on a cluster's mean label."
             )
-        return cast(estimator.Measured, measured)
 
     def _outcome_is_constant(self) -> Asking[bool]:
         """Within each cluster."""
@@ -136,35 +156,40 @@ class Measurement:
         return not_estimable(message, "Drop a control, or audit more rows.", reason)
 
     def _allow_for_drift(self, measured: estimator.Measured) -> None:
-        call, found = self.call, self.found
+        drift, found, mean_age = self.call.drift, self.found, self.subject.mean_age
         try:
-            allowed = allowance(call.drift, measured, self.subject.variables, self.seed)
+            allowed = allowance(drift, mean_age or 0.0, measured, self.subject.variables, self.seed)
         except Unsolvable:
             raise self._unsolvable(None) from None
         if allowed is None:
             return
-        found.drift, found.lower, found.upper = (
-            allowed.bound,
-            found.lower - allowed.errors[0],
-            found.upper + allowed.errors[1],
-        )
-        if call.drift.rate and allowed.by_epsilon:
-            self._plan(measured, allowed.by_epsilon, float(Fraction(call.drift.rate)), str(call.drift.period))
-        found.lower, found.upper = found.lower + found.drift.lower, found.upper + found.drift.upper
+
+        found.drift = replace(allowed.bound, mean_age=mean_age)
+        lower, upper = found.lower - allowed.errors[0], found.upper + allowed.errors[1]
+        if drift.rate and allowed.by_epsilon:
+            self._plan(measured, allowed.by_epsilon, float(Fraction(drift.rate)), noise=(upper - lower) / 2)
+
+        least, greatest = self.corpus.possible_values
+        found.lower = max(least, lower + allowed.bound.lower)
+        found.upper = min(greatest, upper + allowed.bound.upper)
         if math.isinf(found.upper):
             found.warnings.append(
                 "There is no finite bound: so much drift could take away all the variation in a regressor."
             )
+        if drift.rate and mean_age is None:
+            found.assumptions = (one_period(str(drift.period)),)
 
-    def _plan(self, measured: estimator.Measured, bounds: drift.TotalVariation, rate: float, period: str) -> None:
-        call, found = self.call, self.found
-        target, noise = call.target and float(Fraction(call.target)), (found.upper - found.lower) / 2
-        columns = {"monitor": call.monitor and call.monitor[0], "cutoff": call.cutoff and call.cutoff[1]}
-        dated = [role for role, name in columns.items() if name and self.frame.type_of(Column(name)) == "date"]
-        last = EPOCH + datetime.timedelta(self.subject.audited[dated[0]].max()) if dated else None
-        found.ageing = ageing(
-            lambda epsilon: noise + bounds.by_sorting(epsilon), rate, period, self.size / rate, target or None, last
-        )
+    def _plan(self, measured: estimator.Measured, bounds: drift.TotalVariation, rate: float, noise: float) -> None:
+        """The ageing of this audit, and the plan for later ones whose labels are as old on average."""
+        call, found, period = self.call, self.found, str(self.call.drift.period)
+        target = float(Fraction(call.target)) if call.target else None
+        aged = partial(with_age, rate * (self.subject.mean_age or 0.0))
+        bound = aged(bounds.by_sorting)
+
+        found.ageing = ageing(lambda epsilon: noise + bound(epsilon), rate, period, self.size / rate, target)
+        if (clock := self.surveys.clock) and (periods := found.ageing.lapses_after) is not None:
+            found.ageing = replace(found.ageing, lapses_on=date_after(periods, self.surveys.latest, clock))
+
         if call.costs and target:
             per_label, per_audit = (float(Fraction(cost)) for cost in call.costs)
             problem = refresh.Refresh(
@@ -175,10 +200,10 @@ class Measurement:
                 per_audit,
                 *measured.label_variances(),
                 self.audit.size,
-                bounds.by_sorting,
+                bound,
                 measured.expected_half_width(self.alpha),
             )
-            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], bounds.by_norms)
+            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], aged(bounds.by_norms))
 
     def _identify(self) -> Asking[None]:
         try:
@@ -193,10 +218,12 @@ class Measurement:
         )
         found.upper = extreme.slope + normal_above(self.alpha / 2) * extreme.se
         found.lower, found.drift = -found.upper, DriftBound("unrestricted", method, -extreme.slope, extreme.slope)
+        # An old audit's estimate says nothing of the value that this interval is for.
+        found.estimate = found.se = found.df = None
 
     def _label_range(self) -> float | None:
-        support = self.surveys.supports.get(LABEL)
-        return float(support.ends[1]) - float(support.ends[0]) if support and support.ends else None
+        ends = self.corpus.declared_range
+        return ends[1] - ends[0] if ends else None
 
     def _look_for_leakage(self, cutoff: str) -> None:
         early = int((self.subject.audited["cutoff"] <= (datetime.date.fromisoformat(cutoff) - EPOCH).days).sum())
@@ -223,7 +250,7 @@ class Measurement:
             gaps[order],
             baseline,
             self.alpha,
-            added=alarm.among_audited(self.size, self.subject.favour, self.subject.expected_labels) * (kind == "tv"),
+            added=self._drift_during_audit(),
             factor=self.size**2 if kind == "ratio" else 1,
         )
         when = None
@@ -237,10 +264,20 @@ class Measurement:
             baseline, len(order) - baseline, watched.limit, watched.evidence, 2 / self.alpha, when is not None, when
         )
 
+    def _drift_during_audit(self) -> float:
+        """What the declared drift may add to the mean disagreement, between the first audited row and the last."""
+        subject, epsilon = self.subject, self.size
+        if self.call.drift.kind != "tv":
+            return 0.0
+        if clock := self.surveys.clock:
+            periods = float(np.ptp(subject.audited["time"])) / clock.period_length
+            epsilon = epsilon_at(self.call.drift, periods)
+        return alarm.among_audited(epsilon, subject.favour, subject.expected_labels)
+
 
 def _agreement(corpus: Corpus) -> Agreement:
     both = np.array([corpus.columns[corpus.label][corpus.audited], corpus.human])
-    few = all(len(np.unique(labels)) <= _FEW_VALUES for labels in both)
+    few = all(len(np.unique(labels)) <= FEW_VALUES for labels in both)
     pairs, counts = np.unique(both.T if few else both.T[:0], axis=0, return_counts=True)
     correlation = float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else None
     return Agreement(

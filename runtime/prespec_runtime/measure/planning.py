@@ -16,16 +16,18 @@ from msgspec import structs
 
 from prespec_compiler.diagnostics import Code, PrespecError, refusal
 from prespec_compiler.plan import Measure
+from prespec_compiler.terms import Column
 from prespec_runtime.arrays import Floats
 from prespec_runtime.distributions import generator, normal_above
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.job import Job, Part, in_part
 from prespec_runtime.measure import drift, estimator
+from prespec_runtime.measure.ages import clock_of, epsilon_at, time_columns, times_of, with_age
 from prespec_runtime.measure.allowance import allowance
 from prespec_runtime.measure.analysis import analyse
 from prespec_runtime.measure.asking import answered, together
 from prespec_runtime.measure.audit import Labels, declared_probabilities
-from prespec_runtime.measure.equation import Equation, Unsolvable
+from prespec_runtime.measure.equation import Unsolvable
 from prespec_runtime.measure.inputs import Inputs, needs
 from prespec_runtime.measure.refresh import Refresh, audit_plan
 from prespec_runtime.measure.survey import survey
@@ -93,13 +95,35 @@ def foresee(call: Measure, outlook: Outlook) -> dict[str | None, Prospect]:
     except Unplannable as lack:
         outlook.notes.append(f"{lack} Until then the corpus is taken as endless.")
         outlook.notes += ["This is for the whole cohort; each subgroup needs more."] * bool(call.by)
-        return {None: _by_formula(call, math.inf, call.sample_size, error_rates(outlook.plan, 0)[0], True, outlook)}
+        alpha = error_rates(outlook.plan, 0)[0]
+        return {None: _by_formula(call, math.inf, call.sample_size, alpha, True, outlook, _no_ages(call, outlook))}
     chances, found = _chances(call, job), {}
     for part in job.parts:
         labels = None if chances is None else float(chances[part.members].sum())
         rows = len(job.selection.rows[part.members])
-        found[part.level] = _by_formula(call, rows, labels, part.alpha, part.level is None, outlook)
+        mean_age = _mean_age(call, job, part, outlook)
+        found[part.level] = _by_formula(call, rows, labels, part.alpha, part.level is None, outlook, mean_age)
     return found
+
+
+def _mean_age(call: Measure, job: Job, part: Part, outlook: Outlook) -> float:
+    """The documents' mean age, in periods of the drift, if their times are frozen."""
+    if outlook.unknown(*map(Column, time_columns(call))):
+        return _no_ages(call, outlook)
+    if (clock := clock_of(call, job.selection.frame)) is None:
+        return _no_ages(call, outlook)
+
+    whole, own = (times_of(clock, job.selection, members) for members in (slice(None), part.members))
+    if whole is None or own is None:
+        return _no_ages(call, outlook)
+    return (whole.latest - own.mean) / clock.period_length
+
+
+def _no_ages(call: Measure, outlook: Outlook) -> float:
+    note = "All the documents are taken to be of one period. Older ones would widen the interval."
+    if call.drift.rate and note not in outlook.notes:
+        outlook.notes.append(note)
+    return 0.0
 
 
 def _require_two_valued(call: Measure, outlook: Outlook) -> None:
@@ -132,17 +156,17 @@ def _chances(call: Measure, job: Job) -> Floats | None:
 
 
 def _by_formula(
-    call: Measure, rows: float, labels: float | None, alpha: float, is_whole: bool, outlook: Outlook
+    call: Measure, rows: float, labels: float | None, alpha: float, is_whole: bool, outlook: Outlook, mean_age: float
 ) -> Prospect:
     variance, sensitivity = (outlook.number("sd") or 0) ** 2, outlook.number("sensitivity")
     moved = 0.0 if call.drift.kind == "none" else None
     if call.drift.kind == "tv" and sensitivity:
-        moved = sensitivity * float(Fraction(call.drift.size))
+        moved = sensitivity * epsilon_at(call.drift, mean_age)
     width = None
     if labels and moved is not None:
         width = normal_above(alpha / 2) * math.sqrt(variance / labels) + moved
     found = _prospect(_Precision(variance, variance, rows, moved), width, labels, alpha, outlook)
-    found.audit_plan = _guessed_plan(call, alpha, outlook) if is_whole else None
+    found.audit_plan = _guessed_plan(call, alpha, outlook, mean_age) if is_whole else None
     return found
 
 
@@ -154,11 +178,12 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
     tried = float(chance[part.members].sum())
     random, machine = generator(job.seed, 2), job.selection.numbers(call.machine)
     draws, audits = int(np.clip(_ENOUGH_LABELS / tried, _FEWEST_DRAWS, _MOST_DRAWS)), []
+    mean_age = _mean_age(call, job, part, outlook)
     for _ in range(draws):
         audited = np.flatnonzero(random.random_sample(size) < chance)
         wrong = random.random_sample(len(audited)) < (outlook.number("error") or 0)
         made_up = Labels(audited, np.abs(machine[audited] - wrong), None)
-        if audit := _audit(call, inputs, made_up, chance, part, job.seed):
+        if audit := _audit(call, inputs, made_up, chance, part, job.seed, mean_age):
             audits.append(audit)
     if not audits:
         with in_part(call, part):
@@ -179,16 +204,18 @@ def _simulated(call: Measure, inputs: Inputs, job: Job, part: Part, outlook: Out
     if failed := draws - len(audits):
         found.notes.append(f"{failed} of {draws} made-up audits gave no estimate, for want of labels on rare rows.")
     if part.level is None:
-        found.audit_plan = _guessed_plan(call, part.alpha, outlook)
+        found.audit_plan = _guessed_plan(call, part.alpha, outlook, mean_age)
         typical = sorted(audits, key=lambda one: one.noise + one.drift)[len(audits) // 2]
         if found.audit_plan is None and (bounds := typical.bounds):
             precision = precision._replace(label_variance=label_variance, noise=typical.expected)
             constant = bounds.norm_constants[0]
-            found.audit_plan = _plan(call, precision, bounds.by_sorting, constant, part.alpha, outlook)
+            found.audit_plan = _plan(call, precision, bounds.by_sorting, constant, part.alpha, outlook, mean_age)
     return found
 
 
-def _audit(call: Measure, inputs: Inputs, labels: Labels, chance: Floats, part: Part, seed: int) -> _Audit | None:
+def _audit(
+    call: Measure, inputs: Inputs, labels: Labels, chance: Floats, part: Part, seed: int, mean_age: float
+) -> _Audit | None:
     """None if these labels give no estimate."""
     try:
         found = survey(inputs, labels, chance, [part.level])
@@ -196,9 +223,9 @@ def _audit(call: Measure, inputs: Inputs, labels: Labels, chance: Floats, part: 
         subject = surveys.subject(part.level)
         if estimator.degrees_of_freedom(subject.audit.rows) < 1:
             return None
-        asking = together([estimator.measuring(Equation(subject.audit), part.alpha)], [subject.layout])
+        asking = together([estimator.measuring(estimator.on_human_scale(subject.audit), part.alpha)], [subject.layout])
         (measured,) = answered(asking, partial(surveys.answer, lambda asked: [inputs.replies(asked, chance)]))
-        allowed = allowance(call.drift, measured, subject.variables, seed)
+        allowed = allowance(call.drift, mean_age, measured, subject.variables, seed)
     except Unsolvable:
         return None
     except PrespecError as error:
@@ -237,12 +264,13 @@ def _refresh(precision: _Precision, moved: Callable[[float], float], alpha: floa
     return Refresh(target, normal_above(alpha / 2), 1, 0, 0, *precision[:3], moved, precision.noise)
 
 
-def _guessed_plan(call: Measure, alpha: float, outlook: Outlook) -> AuditPlan | None:
+def _guessed_plan(call: Measure, alpha: float, outlook: Outlook, mean_age: float) -> AuditPlan | None:
     """For an endless corpus."""
     sd, sensitivity = outlook.number("sd"), outlook.number("sensitivity")
     if not (sd and sensitivity):
         return None
-    return _plan(call, _Precision(sd**2, sd**2, math.inf, None), sensitivity.__mul__, sensitivity, alpha, outlook)
+    precision = _Precision(sd**2, sd**2, math.inf, None)
+    return _plan(call, precision, sensitivity.__mul__, sensitivity, alpha, outlook, mean_age)
 
 
 def _plan(
@@ -252,10 +280,11 @@ def _plan(
     constant: float,
     alpha: float,
     outlook: Outlook,
+    mean_age: float,
 ) -> AuditPlan | None:
     if not (call.costs and call.drift.rate and outlook.target):
         return None
     rate, per_label, per_audit = (float(Fraction(text)) for text in (call.drift.rate, *call.costs))
-    refresh = _refresh(precision, moved, alpha, outlook.target)
+    refresh = _refresh(precision, with_age(rate * mean_age, moved), alpha, outlook.target)
     refresh = replace(refresh, rate=rate, label_cost=per_label, audit_cost=per_audit)
     return audit_plan(refresh, str(call.drift.period), constant, None)

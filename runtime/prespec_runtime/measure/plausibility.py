@@ -1,15 +1,18 @@
-"""Whether the declared probabilities could have produced the audit: in all, and in a few bands of the rows."""
+"""Whether the declared probabilities could have produced the audit: in all, in bands of the rows, and in each stratum."""
 
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from prespec_compiler.diagnostics import Code, counted, refusal
-from prespec_runtime.arrays import Floats
+from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
+from prespec_compiler.terms import Column
+from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.questions import Chunk, Question
+from prespec_runtime.measure.strata import Stratifier
+from prespec_runtime.tables.frame import Frame
 
 _IMPOSSIBLE = 1e-6
 BANDS = 4
@@ -49,10 +52,18 @@ class Bands(Question):
         ]
 
 
-def require_plausible(bands: Bands, chance: Floats, machine: Floats, place: str) -> Asking[None]:
-    """`chance` and `machine` are those of the audited rows."""
+class Draws(NamedTuple):
+    """Of each audited row."""
+
+    chance: Floats
+    machine: Floats
+    cluster: Indices | None
+
+
+def require_plausible(bands: Bands, draws: Draws, place: str) -> Asking[float]:
+    """Refuse a count of labels that is too far from the expected one. Returns the rows that may be drawn at once."""
     (totals,) = yield [bands]
-    for at, (members, total) in enumerate(zip(bands.members(chance, machine), totals, strict=True)):
+    for at, (members, total) in enumerate(zip(bands.members(draws.chance, draws.machine), totals, strict=True)):
         least, greatest, expected, variance, deviations, sizes = total
         found = int(members.sum())
         if len(sizes):  # Whole clusters may have been drawn together.
@@ -61,15 +72,77 @@ def require_plausible(bands: Bands, chance: Floats, machine: Floats, place: str)
             among = f", among the rows with a probability from {least:.3g} to {greatest:.3g}" * (at > 0)
             if at == len(totals) - 1:
                 among = f", among the rows whose model label is above {bands.middle:.3g}"
-            raise refusal(
-                Code.VALUE,
-                f"the audit probabilities cannot have produced {counted(found, 'label')}{among}",
-                "Give the probabilities with which the rows were really drawn, and label every row that was.",
-                place=place,
-                reason=f"They lead to {expected:,.1f} on average.",
-            )
+            raise _implausible(found, expected, among, place)
+
+    *_, cluster_sizes = totals[0]
+    return _drawn_together(draws.cluster, cluster_sizes)
 
 
-def _tail(gap: float, variance: float, largest: float) -> float:
+def _drawn_together(cluster: Indices | None, sizes: Floats) -> float:
+    """The most rows that one draw can bring: the largest cluster, audited as fully as the audited clusters are."""
+    if cluster is None or not len(cluster):
+        return 1.0
+    audited, labels = np.unique(cluster, return_counts=True)
+    share = labels.sum() / sizes[audited].sum()
+    return float(max(labels.max(), share * sizes.max()))
+
+
+def require_even_strata(
+    strata: dict[Stratifier, pl.DataFrame], scale: float, together: float, frame: Frame, place: str
+) -> None:
+    """Refuse the least likely count of labels in any level, with Bonferroni's allowance for the number of levels.
+
+    The probabilities in the totals are to be multiplied by `scale`.
+    """
+    levels = sum(totals.height for totals in strata.values())
+    for stratifier, totals in strata.items():
+        expected = scale * totals["chance"].to_numpy()
+        variance = np.maximum(expected - scale**2 * totals["squared_chance"].to_numpy(), 0)
+        labels = totals["labels"].to_numpy()
+        tails = _tail(np.abs(labels - expected), together * variance, together)
+
+        unlikely = totals.with_columns(expected=expected, tail=tails).filter(pl.col("tail") < _IMPOSSIBLE / levels)
+        if unlikely.is_empty() or _records_the_audit(stratifier, totals, unlikely):
+            continue
+        worst = unlikely.sort("tail", "level").head(1)
+        among = f", among the {counted(worst['rows'].item(), 'row')} where {_condition(stratifier, worst, frame)}"
+        raise _implausible(worst["labels"].item(), worst["expected"].item(), among, place)
+
+
+def _records_the_audit(stratifier: Stratifier, totals: pl.DataFrame, unlikely: pl.DataFrame) -> bool:
+    """Whether a column that the analysis does not use only marks the audited rows, or was filled in on them alone."""
+    if stratifier.is_used:
+        return False
+    all_audited = pl.col("labels") == pl.col("rows")
+    if totals.select((all_audited | (pl.col("labels") == 0)).all()).item():
+        return True
+    if stratifier.is_frozen:
+        return False
+    filled_in = totals.drop_nulls("level")
+    return bool(filled_in.select(all_audited.all()).item() or unlikely.select(all_audited.any()).item())
+
+
+def _condition(stratifier: Stratifier, row: pl.DataFrame, frame: Frame) -> str:
+    level = row["level"]
+    if level.null_count():
+        return f"`{stratifier.column}` is blank"
+    if level.dtype == pl.Date:
+        return f"`{stratifier.column}` is in {level.item():%Y-%m}"
+    return f"`{stratifier.column}` is `{frame.spell(Column(stratifier.column), level)[0]}`"
+
+
+def _implausible(labels: int, expected: float, among: str, place: str) -> PrespecError:
+    return refusal(
+        Code.VALUE,
+        f"the audit probabilities cannot have produced {counted(labels, 'label')}{among}",
+        "Give the probabilities with which the rows were really drawn, and label every row that was.",
+        place=place,
+        reason=f"They lead to {expected:,.1f} on average.",
+    )
+
+
+def _tail(gap: Floats, variance: Floats, largest: float) -> Floats:
     """Bernstein's bound on the chance of so large a gap."""
-    return 2 * math.exp(-(gap**2) / (2 * (variance + largest * gap / 3))) if gap > 1e-6 else 1.0
+    spread = 2 * (variance + largest * gap / 3)
+    tail: Floats = 2 * np.exp(-(gap**2) / np.maximum(spread, 1e-6))
+    return tail

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices, sums_by
 from prespec_runtime.measure.asking import Asking, T, answered
+from prespec_runtime.measure.calibration import Calibration
 from prespec_runtime.measure.corpus import CHUNK, Audit, Corpus
 from prespec_runtime.measure.scores import Scores
 
@@ -33,6 +34,10 @@ class Question(ABC):
 
     def merged(self, first: Any, second: Any) -> Any:
         return [one + other for one, other in zip(first, second, strict=True)]
+
+    def needs_real_rows(self) -> bool:
+        """Whether stand-ins would answer wrongly: they keep only polynomials of degree 4 in the covariates."""
+        return False
 
 
 def answers(questions: Sequence[Question], corpus: Corpus, centres: Floats, clusters: int) -> list[Any]:
@@ -101,29 +106,30 @@ class ClusterSums(Question):
 
 
 @dataclass(frozen=True)
-class Flips(Question):
-    """Let g be a row's influence with its label at the other end, less `tuning` times that with the model's label.
+class Rescaled(Question):
+    """Another question, asked of rows whose model label m, in this `row` of the matrix, is `line.of(m)` less `centre`."""
 
-    For the rows where the model says yes, and for the others: Σ g² (1 − π)/π, Σ π, Σ g² and their number.
-    """
-
-    theta: Floats
-    direction: Floats
-    tuning: float
+    question: Question
     row: int
-    low: float
-    high: float
+    line: Calibration
+    centre: float
 
-    def on(self, chunk: Chunk) -> tuple[Floats, Floats]:
-        says_yes, chance = (chunk.machine > (self.low + self.high) / 2).astype(np.float64), chunk.chance
-        change = self.high - (self.high - self.low) * says_yes - chunk.machine
-        before, gaps = chunk.scores.influences(self.theta, self.direction, self.row, change)
-        gaps -= self.tuning * before
-        gaps *= gaps
-        terms = gaps * (1 - chance) / chance, chance, gaps
-        sides = (chunk.counts * side for side in (says_yes, 1 - says_yes))
-        yes, no = (np.array([*(term @ side for term in terms), side.sum()]) for side in sides)
-        return yes, no
+    def on(self, chunk: Chunk) -> Any:
+        machine = self.line.value + self.line.slope * (chunk.machine - self.line.origin)
+        label = chunk.scores.matrix[self.row]
+        original = label.copy()
+        np.subtract(machine, self.centre, out=label)
+        # The other questions share the matrix, which is too large to copy for each.
+        try:
+            return self.question.on(chunk._replace(scores=replace(chunk.scores), machine=machine))
+        finally:
+            label[:] = original
+
+    def merged(self, first: Any, second: Any) -> Any:
+        return self.question.merged(first, second)
+
+    def needs_real_rows(self) -> bool:
+        return self.question.needs_real_rows()
 
 
 class OutcomeRanges(Question):

@@ -37,18 +37,17 @@ class Scores:
 
     def influence(self, theta: Floats, direction: Floats) -> Floats:
         """Each column's weighted score along a direction."""
-        index, along = self._projected(theta, direction)
+        index, along = self.projected(theta, direction)
         return self._scored(index, along, self.matrix[-1])
 
     def influences(self, theta: Floats, direction: Floats, row: int, change: Floats) -> tuple[Floats, Floats]:
-        """The same as it is, and after `change` is added to one row of the matrix."""
-        (index, along), outcome = self._projected(theta, direction), self.matrix[-1]
+        """The same as it is, and after `change` is added to one regressor."""
+        (index, along), outcome = self.projected(theta, direction), self.matrix[-1]
         before = self._scored(index, along, outcome)
-        if row == len(theta):
-            return before, self._scored(index, along, outcome + change)
         return before, self._scored(index + theta[row] * change, along + direction[row] * change, outcome)
 
-    def _projected(self, theta: Floats, direction: Floats) -> Floats:
+    def projected(self, theta: Floats, direction: Floats) -> Floats:
+        """Each column's regressors along θ, and along the direction."""
         return np.array([theta, direction]) @ self.matrix[:-1]
 
     def _scored(self, index: Floats, along: Floats, outcome: Floats) -> Floats:

@@ -51,9 +51,9 @@ def _cells(inputs: Inputs, chance: Floats) -> Array | None:
         if sum(map(np.count_nonzero, matches)) < len(values):
             return None
         splits.append((reduce(np.add, (match * np.uint8(code) for code, match in enumerate(matches))), len(seen)))
-    if max(1, len(subgroups)) * math.prod(count for _, count in splits) > _MOST_CELLS:
+    if (1 + len(subgroups)) * math.prod(count for _, count in splits) > _MOST_CELLS:
         return None
-    for code, rows in enumerate(subgroups):
+    for code, rows in enumerate(subgroups, 1):  # Rows in no subgroup keep the code 0.
         cell[rows], cells = code, code + 1
     for codes, count in splits:
         cell += (codes * np.uint8(cells % _MOST_CELLS)).astype(np.uint8, copy=False)

@@ -10,9 +10,11 @@ import polars as pl
 from prespec_compiler.plan import Measure
 from prespec_compiler.terms import LABEL, Column
 from prespec_runtime.arrays import Array, Floats, Indices
+from prespec_runtime.measure.ages import Times, clock_of, times_of
 from prespec_runtime.measure.audit import Labels, labels_of
 from prespec_runtime.measure.inputs import Inputs, Regressor, require_few
 from prespec_runtime.measure.stand_ins import Columns, stand_ins
+from prespec_runtime.measure.strata import Strata, strata_of, stratifiers
 from prespec_runtime.stream import Rows
 
 _GRID = np.linspace(0, 1, 65)
@@ -87,7 +89,9 @@ class Survey(NamedTuple):
     clusters: list[pl.Series]
     machine_sum: float
     chance_quantiles: Floats
+    times: dict[str | None, Times]
     stand_ins: Columns | None = None
+    strata: Strata | None = None
 
 
 def surveyed(call: Measure, rows: Rows) -> Survey:
@@ -101,7 +105,10 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
         selection.require(drawn | (chance < 1), terms, message, "Label it, or correct the probability.")
     if call.logistic:
         _require_shares(inputs, labels)
-    return survey(inputs, labels, chance, list(rows.members))._replace(stand_ins=stand_ins(inputs, chance))
+
+    strata = strata_of(stratifiers(call, selection.frame, inputs.terms), selection, labels.audited, chance)
+    found = survey(inputs, labels, chance, list(rows.members))
+    return found._replace(stand_ins=stand_ins(inputs, chance), strata=strata)
 
 
 def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | None]) -> Survey:
@@ -117,7 +124,14 @@ def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | No
         [inputs.cluster[1]] if inputs.call.cluster else [],
         float(inputs.numbers(LABEL).sum()),
         np.quantile(chance, _GRID) if uneven else np.full(len(_GRID), chance[0]),
+        _times(inputs, levels),
     )
+
+
+def _times(inputs: Inputs, levels: list[str | None]) -> dict[str | None, Times]:
+    if (clock := clock_of(inputs.call, inputs.selection.frame)) is None:
+        return {}
+    return {level: own for level in levels if (own := times_of(clock, inputs.selection, inputs.weighty(level)))}
 
 
 def _totals(inputs: Inputs, level: str | None, chance: Floats) -> Totals | None:
@@ -173,6 +187,8 @@ def _audited(inputs: Inputs, labels: Labels, chance: Floats) -> Columns:
     for role, column in (("cutoff", call.cutoff and call.cutoff[1]), ("monitor", call.monitor and call.monitor[0])):
         if column:
             found[role] = _on_audit(inputs, column, at)
+    if clock := clock_of(call, frame):
+        found["time"] = _on_audit(inputs, clock.column, at)
     return found
 
 

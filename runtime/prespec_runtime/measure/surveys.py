@@ -14,13 +14,15 @@ from prespec_compiler.terms import LABEL, show
 from prespec_runtime.arrays import Array, Floats, Indices
 from prespec_runtime.estimability import not_estimable
 from prespec_runtime.measure import stand_ins
+from prespec_runtime.measure.ages import Times, clock_of
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.corpus import Audit, Corpus
 from prespec_runtime.measure.inputs import Asked, Layout, Regressor, require_few, shares_of, terms_of
 from prespec_runtime.measure.law import Variable
-from prespec_runtime.measure.plausibility import BANDS, Bands, require_plausible
+from prespec_runtime.measure.plausibility import BANDS, Bands, Draws, require_even_strata, require_plausible
 from prespec_runtime.measure.questions import Question, answers, merged
 from prespec_runtime.measure.stand_ins import Columns
+from prespec_runtime.measure.strata import Strata, merged_strata, stratifiers
 from prespec_runtime.measure.survey import Survey, Totals, pooled
 from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.ordering import key_order
@@ -35,12 +37,17 @@ class Subject(NamedTuple):
     audited: Columns
     favour: tuple[float, float]
     expected_labels: float
+    mean_age: float | None
+    """In periods of the drift, before the cohort's latest document. None if the documents have no times."""
 
 
 class Surveys:
     def __init__(self, call: Measure, frame: Frame, pieces: Iterable[Survey], *, counted_chance: bool) -> None:
         """With `counted_chance`, every row's probability is the share of the rows that have a label."""
-        self.call, self.terms = call, terms_of(call, frame)
+        self.call, self.frame, self.terms = call, frame, terms_of(call, frame)
+        self.clock = clock_of(call, frame)
+        self._times: dict[str | None, Times] = {}
+        self._strata: Strata = {}
         self.supports = {term: support for support in call.supports for term in frame.spelt_out([support.of])}
         self._totals: dict[str | None, Totals] = {}
         self._pieces: list[Survey] = []
@@ -50,10 +57,13 @@ class Surveys:
         for piece in pieces:
             for level, own in piece.totals.items():
                 self._totals[level] = self._totals[level].plus(own) if level in self._totals else own
+            for level, times in piece.times.items():
+                self._times[level] = self._times[level].plus(times) if level in self._times else times
+            self._strata = merged_strata(self._strata, piece.strata or {})
             clusters = pooled(clusters, piece.clusters)
             room = room - len(piece.stand_ins["count"]) if piece.stand_ins else -1
             kept = [*kept, piece.stand_ins] if piece.stand_ins and room >= 0 else []
-            self._pieces.append(piece._replace(totals={}, clusters=[], stand_ins=None))
+            self._pieces.append(piece._replace(totals={}, clusters=[], stand_ins=None, strata=None))
         self._stand_ins = _joined(kept) if kept else None
         self.clusters = pl.concat(clusters).unique().sort() if clusters else pl.Series([])
         self.rows = sum(piece.rows for piece in self._pieces)
@@ -62,6 +72,11 @@ class Surveys:
         self.labels = len(self._audited["human"])
         self.chance = (self.labels / self.rows or 1.0) if counted_chance else 1.0
         self._audited["chance"] *= self.chance
+
+    @property
+    def label_range(self) -> tuple[float, float] | None:
+        support = self.supports.get(LABEL)
+        return (float(support.ends[0]), float(support.ends[1])) if support and support.ends else None
 
     def subject(self, level: str | None) -> Subject:
         totals, own = self._totals[level], self._audited["weight"] > 0
@@ -80,11 +95,25 @@ class Surveys:
             self.call.logistic,
             np.searchsorted(clusters, self._places(audited["cluster"])) if totals.clusters else None,
             audited.get("noise"),
+            declared_range=self.label_range,
         )
         audit = Audit(rows, totals.rows, len(clusters), *totals.on(columns), totals.machine_range)
         least, most = (self.chance * float(min(end * totals.mass, Fraction(10**300))) for end in totals.favour)
         layout = Layout(level, columns, audit.centres, totals.mass, clusters)
-        return Subject(audit, layout, variables, audited, (least, most), self.chance * totals.chance)
+        mean_age = self._mean_age(level, audited, rows.audit_weights)
+        return Subject(audit, layout, variables, audited, (least, most), self.chance * totals.chance, mean_age)
+
+    @property
+    def latest(self) -> float:
+        """The time of the cohort's latest document."""
+        return self._times[None].latest
+
+    def _mean_age(self, level: str | None, audited: Columns, audit_weights: Floats) -> float | None:
+        """The greater of the labels' mean age and the documents'. Only the audited rows are sure to have a time."""
+        if self.clock is None or not len(audit_weights):
+            return None
+        mean_time = min(self._times[level].mean, float(np.average(audited["time"], weights=audit_weights)))
+        return max(0.0, self.latest - mean_time) / self.clock.period_length
 
     def _values(self, columns: list[Regressor], rows: Columns) -> list[Floats]:
         values = [(rows[self.terms.index(term)], level) for term, level in columns]
@@ -119,7 +148,16 @@ class Surveys:
         middle = sum(piece.machine_sum for piece in self._pieces) / self.rows
         bands = Bands(np.unique(cuts) if grid.min() < grid.max() else cuts[:0], middle)
         layout = Layout(None, [Regressor(LABEL)], np.zeros(2), self._mass, np.arange(len(self.clusters)), True)
-        return layout, require_plausible(bands, self._audited["chance"], self._audited[self.terms.index(LABEL)], place)
+        return layout, self._require_plausible(bands, place)
+
+    def _require_plausible(self, bands: Bands, place: str) -> Asking[None]:
+        cluster = self._places(self._audited["cluster"]) if self.call.cluster else None
+        draws = Draws(self._audited["chance"], self._audited[self.terms.index(LABEL)], cluster)
+        together = yield from require_plausible(bands, draws, place)
+
+        columns = stratifiers(self.call, self.frame, self.terms)
+        strata = {one: totals for one in columns if (totals := self._strata[one.column]) is not None}
+        require_even_strata(strata, self.chance, together, self.frame, place)
 
     def answer(
         self, ask: Callable[[Asked], Iterable[list[list[Any]]]], questions: list[tuple[Layout, Question]]
@@ -127,7 +165,7 @@ class Surveys:
         """By one pass, unless every piece gave stand-ins. The questions about one layout stand together."""
         runs = (list(run) for _, run in groupby(questions, lambda pair: id(pair[0])))
         groups = [(run[0][0], [question for _, question in run]) for run in runs]
-        if self._stand_ins:
+        if self._stand_ins and not any(question.needs_real_rows() for _, question in questions):
             return [answer for group in groups for answer in self._from_stand_ins(self._stand_ins, *group)]
         totals: list[list[Any]] = [[] for _ in groups]
         for piece in ask(Asked(self.call, self.chance, self.clusters, groups)):

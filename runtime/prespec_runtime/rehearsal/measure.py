@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from prespec_compiler.diagnostics import Code
 from prespec_compiler.plan import Measure
-from prespec_compiler.terms import LABEL, show
+from prespec_compiler.terms import LABEL, Column, show
 from prespec_runtime.arrays import Floats, Indices
+from prespec_runtime.measure.ages import time_columns
 from prespec_runtime.measure.audit import declared_probabilities
 from prespec_runtime.measure.inputs import needs
 from prespec_runtime.rehearsal.design import Design
@@ -20,8 +21,11 @@ class MeasureWorld:
         _require_supported(call, design)
         design.guess("error", "the share of rows on which the model's label is wrong")
         self.human = design.new_column("label")
-        # The cutoff and the alarm only warn: they change no interval.
-        self.call = replace(call, raters=(self.human,), adjudicate=None, audited=None, cutoff=None, monitor=None)
+        self.call = replace(call, raters=(self.human,), adjudicate=None, audited=None)
+        if not call.drift.rate or design.unknown(*map(Column, time_columns(call))):
+            # Unless their dates give the labels' ages, the cutoff and the alarm only warn.
+            self.call = replace(self.call, cutoff=None, monitor=None)
+            design.notes += ["All the documents are taken to be of one period."] * bool(call.drift.rate)
         design.choose_rows(self.call, needs, ["error"])
         design.require_own_values("human", call.raters)
         selection = design.selection

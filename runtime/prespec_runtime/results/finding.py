@@ -32,7 +32,7 @@ class Gap(Struct, frozen=True):
 class Scope(Struct, kw_only=True, tag_field="kind"):
     """The rows and the plan behind an analysis or a subgroup, whether or not it is estimable.
 
-    The analysis gives the warnings; the executor fills in the others.
+    The analysis gives the warnings, and any assumption that no statement makes; the executor fills in the others.
     """
 
     warnings: list[str] = []

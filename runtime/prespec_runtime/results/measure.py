@@ -18,6 +18,8 @@ class DriftBound(Struct, frozen=True):
     attained_upper: float | None = None
     epsilon: float | None = None
     norm_bound: float | None = None
+    mean_age: float | None = None
+    """Under a rate of drift: in periods before the latest document. None if the documents have no times."""
 
 
 class Schedule(Struct, frozen=True):
@@ -67,13 +69,20 @@ class Monitor(Struct, frozen=True):
     alarm_at: str | None
 
 
+class Rescaling(Struct, frozen=True):
+    """The line that puts the model's label on the people's scale."""
+
+    intercept: float
+    slope: float
+
+
 class Leakage(Struct, frozen=True):
     cutoff: str
     audited_before: int
 
 
 class MeasureFinding(Finding, kw_only=True, tag="measure"):
-    """With no labels and unrestricted drift there is an interval, but no estimate."""
+    """Under unrestricted drift there is an interval, but no estimate."""
 
     estimand: str
     lower: float
@@ -84,6 +93,7 @@ class MeasureFinding(Finding, kw_only=True, tag="measure"):
     df: int | None = None
     at_audit: Interval | None = None
     tuning: float | None = None
+    calibration: Rescaling | None = None
     labels_only: Estimate | None = None
     untuned: Estimate | None = None
     machine_only: Estimate | None = None
@@ -95,3 +105,8 @@ class MeasureFinding(Finding, kw_only=True, tag="measure"):
     monitor: Monitor | None = None
     leakage: Leakage | None = None
     groups: dict[str, "MeasureFinding"] = {}
+
+    @property
+    def has_only_bounds(self) -> bool:
+        """Under unrestricted drift. Results of version 0.2 hold an old audit's estimate there, which is not to be used."""
+        return self.drift is not None and self.drift.kind == "unrestricted"
