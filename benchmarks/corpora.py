@@ -82,6 +82,78 @@ def draw(rng: np.random.Generator, design: str, labels: int, rows: int = 4000) -
     return corpus_of(columns, label, truth, chance, drawn, **options), answer
 
 
+HELD_OUT = [
+    "very rare",
+    "three tasks",
+    "heavy weights",
+    "wide misses",
+    "one-sided misses",
+    "log-normal",
+    "gamma",
+    "five-point scale",
+    "normal scores",
+    "score as outcome",
+    "wild regressor",
+]
+"""Designs whose settings are drawn anew for every run. The method was not tuned on them."""
+
+
+def draw_held_out(rng: np.random.Generator, design: str, labels: int, rows: int = 4000) -> tuple[Corpus, float]:
+    """A corpus with an even audit, and its estimand."""
+    chance = np.full(rows, labels / rows)
+    drawn = rng.random(rows) < chance
+
+    def mean_of(machine, truth, **options) -> Corpus:
+        return corpus_of([machine], 0, truth.astype(float), chance, drawn, **options)
+
+    def judged(truth) -> np.ndarray:
+        return (truth ^ (rng.random(rows) < rng.uniform(0, 0.15))).astype(float)
+
+    def scored(truth, noise) -> np.ndarray:
+        return rng.uniform(-3, 3) + rng.uniform(0.3, 3) * (truth + noise * rng.normal(size=rows))
+
+    if design == "very rare":
+        share = 10 ** rng.uniform(-3, -1.3)
+        truth = rng.random(rows) < share
+        return mean_of(judged(truth), truth), share
+    if design == "three tasks":
+        sizes = np.array([rows // 25, rows // 5, rows - rows // 25 - rows // 5])
+        task, shares = np.repeat(np.arange(3), sizes), rng.uniform(0.5, 1, 3)
+        truth = rng.random(rows) < shares[task]
+        return mean_of(judged(truth), truth, weights=1 / sizes[task]), shares.mean()
+    if design == "heavy weights":
+        share = rng.uniform(0.05, 0.95)
+        truth = rng.random(rows) < share
+        return mean_of(judged(truth), truth, weights=1 + rng.pareto(2, rows)), share
+    if design in ("wide misses", "one-sided misses"):
+        truth, missed = 100 * rng.beta(3, 2, rows), rng.random(rows) < rng.uniform(0.01, 0.03)
+        wrong = rng.uniform(0, 100, rows) if design == "wide misses" else 0
+        machine = np.where(missed, wrong, truth + rng.uniform(0.5, 4) * rng.normal(size=rows))
+        return mean_of(machine, truth, declared_range=(0, 100)), 60
+    if design == "log-normal":
+        sigma = rng.uniform(0.6, 1.1)
+        truth = rng.lognormal(0, sigma, rows)
+        return mean_of(truth * rng.lognormal(0, rng.uniform(0.2, 1), rows), truth), np.exp(sigma**2 / 2)
+    if design == "gamma":
+        shape = rng.uniform(0.5, 3)
+        truth = rng.gamma(shape, size=rows)
+        return mean_of(scored(truth, rng.uniform(0.5, 2)), truth), shape
+    if design == "five-point scale":
+        share = rng.uniform(0.5, 0.95)
+        truth = 1 + rng.binomial(4, share, rows)
+        machine = np.clip(np.round(truth + rng.normal(0.3, rng.uniform(0.2, 1), rows)), 1, 5)
+        return mean_of(machine, truth, declared_range=(1, 5)), 1 + 4 * share
+
+    truth, x = rng.normal(size=(2, rows))
+    if design == "normal scores":
+        return mean_of(scored(truth, rng.uniform(0.3, 1.5)), truth), 0
+    if design == "score as outcome":
+        truth += 0.4 * x
+        return corpus_of([x, scored(truth, rng.uniform(0.3, 1.5))], 1, truth, chance, drawn), 0.4
+    wild = truth + rng.normal(0, 5, rows) * (rng.random(rows) < rng.uniform(0.01, 0.03))
+    return corpus_of([scored(wild, 0.3), 0.5 * truth + x], 0, truth, chance, drawn), 0.5
+
+
 def cells(controls: int) -> np.ndarray:
     """Every value of some flags, the label and the outcome, one a row."""
     return np.array(list(product([0.0, 1.0], repeat=controls + 2)))

@@ -80,12 +80,13 @@ def test_drift_widens_the_interval_and_leads_to_a_plan(tmp_path):
         "monitor day",
         "cutoff 2020-03-01 on day",
     )
-    found = measure(tmp_path, *lines, controls="x, k", drift="tv 0.001 per month after 3")
+    found = measure(tmp_path, *lines, controls="x, k", drift="tv 0.0001 per month after 3")
     drift, plan = found["drift"], found["audit_plan"]
     for end, side in (("lower", -1), ("upper", 1)):
         for_the_bound_s_error = side * (found[end] - found["at_audit"][end] - drift[end])
         assert 0 < for_the_bound_s_error < 0.1 * side * drift[end]
-    assert drift["epsilon"] == 0.003 and drift["attained_upper"] <= drift["upper"] < drift["norm_bound"] / 5
+    assert drift["epsilon"] == pytest.approx(0.0001 * (3 + drift["mean_age"]))
+    assert drift["attained_upper"] <= drift["upper"] < drift["norm_bound"] / 5
     assert plan["cost_rate"] == pytest.approx((100 + 2 * plan["labels"]) / plan["every"])
     assert (
         found["ageing"]["lapses_on"] > "2023-04"
@@ -130,10 +131,10 @@ def test_subgroups_and_covariate_shift(tmp_path):
         (
             ["controls k"],
             {},
-            {"k": lambda c: np.where(c["drawn"] & (c["k"] == "c"), "a", c["k"])},
+            {"k": lambda c: np.where((c["x"] < 0.02) & (c["drawn"] == 0), "c", np.where(c["k"] == "c", "a", c["k"]))},
             "level `c` of `k` has no audited row",
         ),
-        (["controls drawn"], {}, {}, "level `0` of `drawn`"),
+        (["controls drawn"], {}, {}, "rows where `drawn` is `1`"),
         (["controls x, 2 * x"], {}, {}, "not positive definite"),
         (["audited x > 0.5"], {}, {}, "drawn"),
         (["adjudicate majority"], {"human": "h, r2"}, {}, "tie on"),

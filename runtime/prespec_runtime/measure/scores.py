@@ -41,9 +41,11 @@ class Scores:
         return self._scored(index, along, self.matrix[-1])
 
     def influences(self, theta: Floats, direction: Floats, row: int, change: Floats) -> tuple[Floats, Floats]:
-        """The same as it is, and after `change` is added to one regressor."""
+        """The same as it is, and after `change` is added to one row of the matrix."""
         (index, along), outcome = self.projected(theta, direction), self.matrix[-1]
         before = self._scored(index, along, outcome)
+        if row == len(theta):
+            return before, self._scored(index, along, outcome + change)
         return before, self._scored(index + theta[row] * change, along + direction[row] * change, outcome)
 
     def projected(self, theta: Floats, direction: Floats) -> Floats:

@@ -58,9 +58,22 @@ def unseen_errors(equation: Equation, solution: Solution, alpha: float) -> Askin
 
     together = _audited_together(corpus) if corpus.is_discrete else 1.0
     reach = together * (expected * thresholds + excess)
+    if corpus.is_binary and len(corpus.columns) == 1:
+        reach = np.maximum(reach, _heaviest_reversed(corpus, expected))
     if corpus.label_is_outcome:
         extrapolation = np.zeros(2)
     return Unseen(Sides(*reach.tolist()), Sides(*extrapolation.tolist()))
+
+
+def _heaviest_reversed(corpus: Corpus, count: float) -> Sides:
+    """How far a share moves if so many of the heaviest labels are reversed: 20 of 20 do not show a rate of 100%."""
+    shares = corpus.audit_weights / corpus.audit_weights.sum()
+
+    def heaviest(label: int) -> float:
+        totals = np.append(0, np.sort(shares[corpus.human == label])[::-1].cumsum())
+        return float(np.interp(count, np.arange(len(totals)), totals))
+
+    return Sides(below=heaviest(1), above=heaviest(0))
 
 
 @dataclass(frozen=True)
