@@ -38,6 +38,7 @@ def study(*lines):
         (DRIFT, "monitor day"),
         (DRIFT, "cutoff 2024-01-01 on day"),
         (DRIFT, "monitor month"),
+        ("drift tv 0.24 per year after 1 / 12", "monitor month"),
         ("drift tv 0.06 per Quarters after 1 / 3", "monitor day"),
     ],
 )

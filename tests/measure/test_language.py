@@ -134,7 +134,7 @@ def test_subgroups_and_covariate_shift(tmp_path):
             {"k": lambda c: np.where((c["x"] < 0.02) & (c["drawn"] == 0), "c", np.where(c["k"] == "c", "a", c["k"]))},
             "level `c` of `k` has no audited row",
         ),
-        (["controls drawn"], {}, {}, "rows where `drawn` is `1`"),
+        (["controls drawn"], {}, {}, "rows where `drawn` is `0`"),
         (["controls x, 2 * x"], {}, {}, "not positive definite"),
         (["audited x > 0.5"], {}, {}, "drawn"),
         (["adjudicate majority"], {"human": "h, r2"}, {}, "tie on"),

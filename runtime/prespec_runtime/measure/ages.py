@@ -19,6 +19,7 @@ from prespec_runtime.tables.frame import Frame
 from prespec_runtime.tables.selection import Selection
 
 DAYS = {
+    "hour": 1 / 24,
     "day": 1.0,
     "week": 7.0,
     "fortnight": 14.0,
@@ -38,7 +39,10 @@ class Clock(NamedTuple):
 
 
 def clock_of(call: Measure, frame: Frame) -> Clock | None:
-    """The dates of `monitor` or else of `cutoff`; failing those, a `monitor` of numbers that is named as the period."""
+    """The dates of `monitor` or else of `cutoff`; failing those, a `monitor` of numbers.
+
+    The numbers' unit is the column's name, which must be the period or, like the period, a unit of the calendar.
+    """
     if call.drift.period is None:
         return None
 
@@ -47,8 +51,13 @@ def clock_of(call: Measure, frame: Frame) -> Clock | None:
         if period in DAYS and frame.type_of(Column(column)) == "date":
             return Clock(column, DAYS[period], has_dates=True)
     for column in time_columns(call):
-        if _singular(column) == period and frame.type_of(Column(column)) != "date":
+        if frame.type_of(Column(column)) == "date":
+            continue
+        unit = _singular(column)
+        if unit == period:
             return Clock(column, 1.0, has_dates=False)
+        if unit in DAYS and period in DAYS:
+            return Clock(column, DAYS[period] / DAYS[unit], has_dates=False)
     return None
 
 

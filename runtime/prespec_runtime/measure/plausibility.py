@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from prespec_compiler.diagnostics import Code, PrespecError, counted, refusal
-from prespec_compiler.terms import Column
+from prespec_compiler.terms import show
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.measure.asking import Asking
 from prespec_runtime.measure.questions import Chunk, Question
@@ -16,6 +16,7 @@ from prespec_runtime.tables.frame import Frame
 
 _IMPOSSIBLE = 1e-6
 BANDS = 4
+_TRUE_PROBABILITIES = "Give the probabilities with which the rows were really drawn, and label every row that was."
 
 
 @dataclass(frozen=True)
@@ -99,43 +100,57 @@ def require_even_strata(
         expected = scale * totals["chance"].to_numpy()
         variance = np.maximum(expected - scale**2 * totals["squared_chance"].to_numpy(), 0)
         labels = totals["labels"].to_numpy()
-        tails = _tail(np.abs(labels - expected), together * variance, together)
+        tails = np.minimum(
+            _tail(np.abs(labels - expected), together * variance, together),
+            _poisson_tail(labels / together, expected / together),
+        )
 
         unlikely = totals.with_columns(expected=expected, tail=tails).filter(pl.col("tail") < _IMPOSSIBLE / levels)
-        if unlikely.is_empty() or _records_the_audit(stratifier, totals, unlikely):
+        if stratifier.is_only_time and totals["level"].null_count():
+            # Filling in the audited rows' times moves labels from the blank level to the others.
+            unlikely = unlikely.drop_nulls("level").filter(pl.col("labels") < pl.col("expected"))
+        if unlikely.is_empty() or _records_the_audit(stratifier, totals):
             continue
+
         worst = unlikely.sort("tail", "level").head(1)
         among = f", among the {counted(worst['rows'].item(), 'row')} where {_condition(stratifier, worst, frame)}"
-        raise _implausible(worst["labels"].item(), worst["expected"].item(), among, place)
+        remedy = _TRUE_PROBABILITIES
+        if not stratifier.is_used and (unlikely["labels"] == unlikely["rows"]).any():
+            remedy += f" If `{show(stratifier.term)}` only records the audit, leave it out of the `data` block."
+        raise _implausible(worst["labels"].item(), worst["expected"].item(), among, place, remedy)
 
 
-def _records_the_audit(stratifier: Stratifier, totals: pl.DataFrame, unlikely: pl.DataFrame) -> bool:
-    """Whether a column that the analysis does not use only marks the audited rows, or was filled in on them alone."""
+def _records_the_audit(stratifier: Stratifier, totals: pl.DataFrame) -> bool:
+    """Whether a column that the analysis does not use only marks the audited rows, or was filled in on them alone.
+
+    A level that is audited in full is not enough, for so is a stratum of which every row was taken.
+    """
     if stratifier.is_used:
         return False
-    all_audited = pl.col("labels") == pl.col("rows")
-    if totals.select((all_audited | (pl.col("labels") == 0)).all()).item():
-        return True
-    if stratifier.is_frozen:
+    unaudited = totals.filter(pl.col("labels") < pl.col("rows"))
+    if unaudited.height != 1:
         return False
-    filled_in = totals.drop_nulls("level")
-    return bool(filled_in.select(all_audited.all()).item() or unlikely.select(all_audited.any()).item())
+    is_mark = unaudited["labels"].item() == 0
+    is_blank_elsewhere = unaudited["level"].item() is None and not stratifier.is_frozen
+    return bool(is_mark or is_blank_elsewhere)
 
 
 def _condition(stratifier: Stratifier, row: pl.DataFrame, frame: Frame) -> str:
-    level = row["level"]
+    level, name = row["level"], show(stratifier.term)
     if level.null_count():
-        return f"`{stratifier.column}` is blank"
+        return f"`{name}` is blank"
     if level.dtype == pl.Date:
-        return f"`{stratifier.column}` is in {level.item():%Y-%m}"
-    return f"`{stratifier.column}` is `{frame.spell(Column(stratifier.column), level)[0]}`"
+        return f"`{name}` is in {level.item():%Y-%m}"
+    return f"`{name}` is `{frame.spell(stratifier.term, level)[0]}`"
 
 
-def _implausible(labels: int, expected: float, among: str, place: str) -> PrespecError:
+def _implausible(
+    labels: int, expected: float, among: str, place: str, remedy: str = _TRUE_PROBABILITIES
+) -> PrespecError:
     return refusal(
         Code.VALUE,
         f"the audit probabilities cannot have produced {counted(labels, 'label')}{among}",
-        "Give the probabilities with which the rows were really drawn, and label every row that was.",
+        remedy,
         place=place,
         reason=f"They lead to {expected:,.1f} on average.",
     )
@@ -145,4 +160,12 @@ def _tail(gap: Floats, variance: Floats, largest: float) -> Floats:
     """Bernstein's bound on the chance of so large a gap."""
     spread = 2 * (variance + largest * gap / 3)
     tail: Floats = 2 * np.exp(-(gap**2) / np.maximum(spread, 1e-6))
+    return tail
+
+
+def _poisson_tail(count: Floats, expected: Floats) -> Floats:
+    """Chernoff's bound on the chance of so extreme a count, which is the sharper where a level has few labels."""
+    expected = np.maximum(expected, np.finfo(float).tiny)
+    log_ratio = np.log(np.where(count > 0, count, expected)) - np.log(expected)
+    tail: Floats = 2 * np.exp(count - expected - count * log_ratio)
     return tail

@@ -106,7 +106,7 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
     if call.logistic:
         _require_shares(inputs, labels)
 
-    strata = strata_of(stratifiers(call, selection.frame, inputs.terms), selection, labels.audited, chance)
+    strata = strata_of(stratifiers(call, selection.frame, inputs.terms), inputs, labels.audited, chance)
     found = survey(inputs, labels, chance, list(rows.members))
     return found._replace(stand_ins=stand_ins(inputs, chance), strata=strata)
 

@@ -154,9 +154,11 @@ class Surveys:
         cluster = self._places(self._audited["cluster"]) if self.call.cluster else None
         draws = Draws(self._audited["chance"], self._audited[self.terms.index(LABEL)], cluster)
         together = yield from require_plausible(bands, draws, place)
+        if cluster is not None and not self.call.probability and len(np.unique(cluster)) == len(self.clusters):
+            together = 1.0  # No cluster was passed over, so it was rows that were drawn.
 
         columns = stratifiers(self.call, self.frame, self.terms)
-        strata = {one: totals for one in columns if (totals := self._strata[one.column]) is not None}
+        strata = {one: totals for one in columns if (totals := self._strata[one.term]) is not None}
         require_even_strata(strata, self.chance, together, self.frame, place)
 
     def answer(
