@@ -33,7 +33,7 @@ class Corpus:
     rater_noise: Floats | None = None
     """The variance of each mean rating, which its square overstates the square of the true label by."""
     counts: Floats | None = None
-    """For stand-ins: how many rows each counts as, which may be negative."""
+    """For stand-ins: how many rows each counts as."""
     declared_range: tuple[float, float] | None = None
     """Of the human label."""
 

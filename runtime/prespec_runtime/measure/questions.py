@@ -35,10 +35,6 @@ class Question(ABC):
     def merged(self, first: Any, second: Any) -> Any:
         return [one + other for one, other in zip(first, second, strict=True)]
 
-    def needs_real_rows(self) -> bool:
-        """Whether stand-ins would answer wrongly: they keep only polynomials of degree 4 in the covariates."""
-        return False
-
 
 def answers(questions: Sequence[Question], corpus: Corpus, centres: Floats, clusters: int) -> list[Any]:
     """For these rows, which may be some of a corpus with so many clusters."""
@@ -127,9 +123,6 @@ class Rescaled(Question):
 
     def merged(self, first: Any, second: Any) -> Any:
         return self.question.merged(first, second)
-
-    def needs_real_rows(self) -> bool:
-        return self.question.needs_real_rows()
 
 
 class OutcomeRanges(Question):

@@ -59,7 +59,8 @@ def stratifiers(call: Measure, frame: Frame, terms: list[Term]) -> list[Stratifi
         for name in sorted(names - excluded)
     ]
 
-    others = [term for term in terms if term != LABEL and term not in map(Column, names)]
+    covered = {LABEL, *map(Column, names)}
+    others = [term for term in terms if term not in covered]
     return columns + [Stratifier(term, is_used=True, is_number=frame.type_of(term) != "category") for term in others]
 
 

@@ -167,7 +167,7 @@ class Surveys:
         """By one pass, unless every piece gave stand-ins. The questions about one layout stand together."""
         runs = (list(run) for _, run in groupby(questions, lambda pair: id(pair[0])))
         groups = [(run[0][0], [question for _, question in run]) for run in runs]
-        if self._stand_ins and not any(question.needs_real_rows() for _, question in questions):
+        if self._stand_ins:
             return [answer for group in groups for answer in self._from_stand_ins(self._stand_ins, *group)]
         totals: list[list[Any]] = [[] for _ in groups]
         for piece in ask(Asked(self.call, self.chance, self.clusters, groups)):

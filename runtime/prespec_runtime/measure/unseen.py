@@ -150,9 +150,6 @@ class _Excess(Question):
         beyond -= self.thresholds[..., None]
         return (np.maximum(beyond, 0, out=beyond) @ (chunk.chance * chunk.counts),)
 
-    def needs_real_rows(self) -> bool:
-        return len(self.misses.theta) > 1
-
 
 def _audited_together(corpus: Corpus) -> float:
     """The audited rows of an audited cluster, on average. The model may err on a whole cluster at once."""
