@@ -18,6 +18,7 @@ from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Plan
+from prespec_runtime.results.cautions import Caution, merged
 from prespec_runtime.results.study import Provenance
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Registered(NamedTuple):
     document: Path
     not_estimable: tuple[str, ...] = ()
     """A line for each analysis or subgroup that the frozen columns show will not be estimable."""
+    cautions: tuple[Caution, ...] = ()
+    """What already weakens the registration."""
 
 
 class Amended(NamedTuple):
@@ -73,6 +76,7 @@ class Amended(NamedTuple):
     outcomes_present: bool
     changes: tuple[str, ...]
     not_estimable: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,7 @@ class Spec:
                 results = execute(self.plan, context, self.provenance, inputs.tables)
             before = registry.lock
             registry.record_run(inputs)
-            results = replace(results, registration=standing(registry, results.provenance))
+            results = replace(results, registration=standing(registry, inputs, results))
         return Outcome.of(results, context, self.source, added_to_lock=registry.lock is not before)
 
     def check_data(self, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
@@ -146,14 +150,18 @@ class Spec:
         *,
         signers: StrPath | None = None,
         roots: StrPath | None = None,
+        require_blind: bool = False,
         scheduler: Scheduler = None,
     ) -> list[str]:
-        """Check a run's output against this spec, its lock and its data. Says what was checked, or raises `VerificationError`."""
+        """Check a run's output against this spec, its lock and its data. Says what was checked, or raises `VerificationError`.
+
+        With `require_blind`, any caution about the registration is a failure.
+        """
         from prespec.lock.audit import checked_evidence
         from prespec.verification import verify
 
         with self._registry(data, scheduler) as registry:
-            checked = verify(registry, self.provenance, Path(folder))
+            checked = verify(registry, self.provenance, Path(folder), require_blind=require_blind)
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
     def prospects(self, data: Data = None) -> "Prospects":
@@ -186,7 +194,7 @@ class Spec:
         with self._registry(data, scheduler) as registry:
             document, not_estimable = registry.register(Evidence(_optional(sign), timestamp))
         head = registry.required().head
-        return Registered(head.digest, head.outcomes_present, document, tuple(not_estimable))
+        return Registered(head.digest, head.outcomes_present, document, tuple(not_estimable), _cautions(registry))
 
     def amend(
         self,
@@ -203,7 +211,7 @@ class Spec:
         with self._registry(data, scheduler) as registry:
             not_estimable = registry.amend(reason, Evidence(_optional(sign), timestamp))
         head = registry.required().head
-        return Amended(head.digest, head.outcomes_present, head.changes, tuple(not_estimable))
+        return Amended(head.digest, head.outcomes_present, head.changes, tuple(not_estimable), _cautions(registry))
 
     def diff(self, revision: str | None = None, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
         """The changes in meaning since the lock, or since a git revision."""
@@ -270,6 +278,12 @@ class Spec:
             remedy = did_you_mean(name, tables) or f"The tables are {listing(tables)}."
             raise refusal(Code.UNKNOWN_NAME, f"the spec has no `data` block `{name}`", remedy, place=str(self.path))
         return {name: _source(name, given) for name, given in data.items()}
+
+
+def _cautions(registry: "Registry") -> tuple[Caution, ...]:
+    from prespec.lock.cautions import of_the_lock
+
+    return tuple(merged(of_the_lock(registry.required())))
 
 
 def _workers(scheduler: Scheduler) -> "AbstractContextManager[Workers]":

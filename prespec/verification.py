@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from prespec.agreement import TOLERANCE, differences
 from prespec.files import without_repeats
 from prespec.listing import listed
-from prespec.lock.audit import checked_standing, require_same_lock
+from prespec.lock.audit import CheckedStanding, checked_standing, require_no_cautions, require_same_lock
 from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec.output import CERTIFICATE, RESULTS
@@ -49,7 +49,7 @@ class _Mismatch(Exception):
     """Something does not agree; `verify` works out why."""
 
 
-def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
+def verify(registry: Registry, now: Provenance, folder: Path, *, require_blind: bool = False) -> list[str]:
     def failure(code: Code, detail: str) -> VerificationError:
         return VerificationError(
             Diagnostic(code, f"{_CAUSES[code]}: {detail}", remedy=_REMEDIES[code], place=str(folder))
@@ -91,7 +91,10 @@ def verify(registry: Registry, now: Provenance, folder: Path) -> list[str]:
             versions = f"it is {written_format} from prespec {made_by}, and this is prespec {now.prespec}"
             raise failure(Code.OTHER_VERSION, f"{versions}; {mismatch}") from None
         raise failure(Code.ALTERED_OUTPUT, str(mismatch)) from None
-    return _what_was_checked(stored, fresh, certificate, now) + checked_formats(folder, stored) + of_the_lock
+    checked = _what_was_checked(stored, fresh, certificate, now) + checked_formats(folder, stored) + of_the_lock.checked
+    if require_blind:
+        require_no_cautions(of_the_lock.cautions, registry.path)
+    return checked
 
 
 def _decoded(data: bytes, kind: Any, name: str) -> Any:
@@ -113,15 +116,15 @@ def _check_listing(stored: str | None, now: str) -> None:
 
 def _run_again(
     registry: Registry, context: Context, stored: Results, tables: dict[str, AnyTable]
-) -> tuple[Results, list[str]]:
+) -> tuple[Results, CheckedStanding]:
     """`tables` gets those that were opened, even if the run then fails."""
     plan = registry.plan
     try:
         tables.update((inputs := Inputs.read(plan, context)).tables)
         with registry.holding(inputs):
             fresh = execute(plan, context, stored.provenance, tables)
-        registration, checked = checked_standing(registry, inputs, stored)
-        return replace(fresh, registration=registration), checked
+        checked = checked_standing(registry, inputs, replace(fresh, registration=stored.registration))
+        return replace(fresh, registration=checked.registration), checked
     except VerificationError:
         raise
     except Rejected as rejection:

@@ -29,14 +29,16 @@ def lock(spec: Path, data: dict[str, str], sign: Path | None, timestamp: str | N
         f"Locked {spec}, {_presence(done.outcomes_present)}. Commit the lock, and publish its digest:",
         [done.digest, f"The text for a registry is in {done.document}."],
     )
-    _warn(done.not_estimable)
+    _warn(done)
 
 
-def _warn(not_estimable: tuple[str, ...]) -> None:
-    if not_estimable:
+def _warn(done: api.Registered | api.Amended) -> None:
+    if done.cautions:
+        say("The report will carry these cautions:", [caution.message for caution in done.cautions])
+    if done.not_estimable:
         say(
             "Warning: the frozen columns cannot support all of the plan. Use `prespec amend` to change it.",
-            not_estimable,
+            done.not_estimable,
         )
 
 
@@ -54,7 +56,7 @@ def amend(
     done = api.load(spec).amend(reason, data, sign=sign, timestamp=timestamp, scheduler=scheduler)
     say(f"Amended {spec}, {_presence(done.outcomes_present)}:", done.changes)
     say("Commit the lock, and publish its digest:", [done.digest])
-    _warn(done.not_estimable)
+    _warn(done)
 
 
 def _presence(outcomes: bool) -> str:

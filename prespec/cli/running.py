@@ -82,12 +82,21 @@ def report(folder: Path, formats: list[str]) -> None:
 @data_option
 @click.option("--signers", type=PATH, help="An allowed-signers file, against which to check the lock's signatures.")
 @click.option("--roots", type=PATH, help="PEM certificates, against which to check the lock's timestamps.")
+@click.option("--require-blind", is_flag=True, help="Fail unless the study is registered and blind, with no caution.")
 @scheduler_option
 def verify(
-    spec: Path, folder: Path, data: dict[str, str], signers: Path | None, roots: Path | None, scheduler: str | None
+    spec: Path,
+    folder: Path,
+    data: dict[str, str],
+    signers: Path | None,
+    roots: Path | None,
+    require_blind: bool,
+    scheduler: str | None,
 ) -> None:
     """Check a run's output against the spec, the lock and the data."""
-    checked = api.load(spec).verify(folder, data, signers=signers, roots=roots, scheduler=scheduler)
+    checked = api.load(spec).verify(
+        folder, data, signers=signers, roots=roots, require_blind=require_blind, scheduler=scheduler
+    )
     say(f"{folder} is verified.", checked)
 
 

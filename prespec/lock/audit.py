@@ -1,16 +1,28 @@
 """The lock's part of `verify`."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from prespec.lock import history
+from prespec.lock import cautions
 from prespec.lock.chain import Lock, broken
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
-from prespec.lock.standing import standing
+from prespec.lock.standing import standing, standing_given
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, counted
+from prespec_runtime.results.cautions import MEANINGS, Caution, merged
 from prespec_runtime.results.study import Registration, Results
+
+_WITHOUT_CAUTIONS = {"0.1.0", "0.2.0"}
+
+
+class CheckedStanding(NamedTuple):
+    registration: Registration
+    """What the results should say."""
+    checked: list[str]
+    cautions: list[Caution]
+    """Those of the results, and any that the history here adds."""
 
 
 def require_same_lock(registry: Registry, stored: Registration) -> None:
@@ -24,18 +36,27 @@ def require_same_lock(registry: Registry, stored: Registration) -> None:
         raise broken(registry.path, message, "Verify with the lock that was used, or run the study again.")
 
 
-def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> tuple[Registration, list[str]]:
+def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> CheckedStanding:
     """What the results should say of the lock, and what was checked. Git's history may be at hand on one side only."""
-    found, lock = standing(registry, stored.provenance), registry.lock
-    if lock is None:
-        return found, ["The study is not registered."]
+    if (lock := registry.lock) is None:
+        found = standing(registry, inputs, stored)
+        return CheckedStanding(_as_old_as(stored, found), ["The study is not registered."], found.cautions or [])
     if not registry.is_complete(inputs):
         raise broken(registry.path, "the lock has no record of this run's data", "Run the study again.")
+
+    here = cautions.of_the_history(inputs, registry.path, lock)
+    _require_reported(here, stored, registry)
+    reported = [caution for caution in stored.registration.cautions or () if MEANINGS[caution.code].from_history]
+    found = standing_given(reported, registry, inputs, stored)
+    every = merged([*(found.cautions or ()), *here.cautions])
     said = [
         f"The lock's {counted(len(lock.entries), 'link')} hold, and the plan and the data are those that it records.",
         f"Compare its first digest with the published one: {lock.entries[0].digest}",
-        _of_the_history(registry.path, lock),
+        _of_the_history(here, lock),
+        *(f"Caution ({caution.code}): {caution.message}" for caution in every),
     ]
+
+    found = _as_old_as(stored, found, lock)
     written = stored.registration.as_registered
     if found.status == "amended" and (written is None) != (found.as_registered is None):
         verdicts = "; ".join(f"{name} {result.verdict}" for name, result in (found.as_registered or {}).items())
@@ -45,17 +66,45 @@ def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> tup
             else "NOT CHECKED: the verdicts as registered, whose data are not at hand."
         )
         found = replace(found, as_registered=written)
-    return found, said
+    return CheckedStanding(found, said, every)
 
 
-def _of_the_history(path: Path, lock: Lock) -> str:
-    if not next(history.versions(path), None):
-        return "Git has no history of the lock here, so a lock that was made again would not show."
-    if history.is_shallow(path.parent):
-        return "NOT CHECKED: whether the lock was made again, since this clone is shallow. Run `git fetch --unshallow`."
+def _require_reported(here: cautions.HistoryCheck, stored: Results, registry: Registry) -> None:
+    """A report may not call a study blind that this history shows is not. Lesser cautions can arise after a run."""
+    for caution in here.cautions:
+        if stored.registration.blind and MEANINGS[caution.code].ends_blindness:
+            message = f"the report calls the study blind, and it is not. {caution.message.removesuffix('.')}"
+            raise broken(registry.path, message, "Run the study again in this repository, so that its report says so.")
+
+
+def _as_old_as(stored: Results, found: Registration, lock: Lock | None = None) -> Registration:
+    """Results have no list of cautions if they, and every entry of their lock, are from before there was one."""
+    versions = [stored.provenance.prespec, *(entry.prespec for entry in (lock.entries if lock else ()))]
+    if stored.registration.cautions is None and set(versions) <= _WITHOUT_CAUTIONS:
+        return replace(found, cautions=None)
+    return found
+
+
+def _of_the_history(here: cautions.HistoryCheck, lock: Lock) -> str:
+    question = "whether the lock was made again, or the outcomes came before it"
+    if here.gaps:
+        return f"NOT CHECKED: {question}, since {here.gaps[0]}."
+    if not here.has_lock:
+        return f"NOT CHECKED: {question}, since git has no history of the lock here."
     if any(entry.discarded for entry in lock.entries):
         return "Git's history holds another lock, which an amendment says was discarded."
+    if here.cautions:
+        return "Git's history was read, and adds to the cautions."
     return "It continues every lock in git's history."
+
+
+def require_no_cautions(found: list[Caution], lock_file: Path) -> None:
+    """Refuse a verified study that is not registered, is not blind, or has any other caution."""
+    if found:
+        message = f"the output holds, but the registration has {counted(len(found), 'caution')}"
+        reason = " ".join(f"{caution.message.removesuffix('.')} ({caution.code})." for caution in found)
+        remedy = "Verify without `--require-blind` to accept the study as it is."
+        raise VerificationError(Diagnostic(Code.LOCK, message, reason=reason, remedy=remedy, place=str(lock_file)))
 
 
 def checked_evidence(registry: Registry, signers: Path | None, roots: Path | None) -> list[str]:

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from prespec.files import without_repeats, write_together
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, refusal
 from prespec_compiler.plan import Plan
+from prespec_runtime.results.cautions import CautionCode
 
 _OUTSIDE_THE_DIGEST = "digest", "signature", "timestamp"
 _PATIENCE = 30
@@ -34,6 +35,14 @@ class Snapshot(Struct, frozen=True, forbid_unknown_fields=True):
     groups: dict[str, list[str]]
 
 
+class Trace(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Something in the folder or in git's history that weakens the registration. `place` is a file or a table."""
+
+    code: CautionCode
+    place: str
+    columns: tuple[str, ...] = ()
+
+
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """`tables` and `matrices` are all that is locked from this entry on. `samples` adds to the earlier ones."""
 
@@ -44,6 +53,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     prespec: str
     commit: str | None
     outcomes_present: bool
+    traces: tuple[Trace, ...] = ()
     reason: str = ""
     changes: tuple[str, ...] = ()
     discarded: tuple[str, ...] = ()

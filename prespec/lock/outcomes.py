@@ -11,16 +11,28 @@ from prespec_runtime.context import Context
 from prespec_runtime.tables.shelf import AnyTable, read_early
 
 
+def answer_tables(plan: Plan) -> dict[ReadTable, list[ColumnSpec]]:
+    """The tables that the outcomes are read from, each with the unfrozen columns behind any analysis's answer."""
+    found: dict[ReadTable, list[ColumnSpec]] = {}
+    for table, spec in dict.fromkeys(pair for call in plan.analyses for pair in _unfrozen_answers(plan, call)):
+        found.setdefault(table, []).append(spec)
+    return found
+
+
+def filled_answers(table: AnyTable, answers: list[ColumnSpec]) -> list[str]:
+    """Those of these columns, or of these groups' columns, that have a value."""
+    columns = (column for spec in answers for column in table.groups.get(spec.name, [spec.name]))
+    return [column for column in columns if column in table.specs and table.filled(column)]
+
+
 def outcomes_present(plan: Plan, tables: Mapping[str, AnyTable]) -> bool:
     """Whether any analysis's answer has a value. Its frozen columns count only if it has no other."""
-    answers = [list(_unfrozen_answers(plan, call)) for call in plan.analyses]
-    return not all(answers) or any(
-        table.filled(column)
-        for answer in answers
-        for home, spec in answer
-        if (table := tables.get(home.name))
-        for column in table.groups.get(spec.name, [spec.name])
-        if column in table.specs
+    if not all(any(_unfrozen_answers(plan, call)) for call in plan.analyses):
+        return True
+    return any(
+        filled_answers(tables[call.name], answers)
+        for call, answers in answer_tables(plan).items()
+        if call.name in tables
     )
 
 
@@ -30,7 +42,7 @@ def outcomes_left_behind(plan: Plan, context: Context, in_use: Sequence[object])
     A file that has been set aside and cannot be read counts as holding outcomes: one bad row must not hide the others.
     """
     tables = {}
-    for call in dict.fromkeys(home for one in plan.analyses for home, _ in _unfrozen_answers(plan, one)):
+    for call in answer_tables(plan):
         # The other columns may no longer be as this plan declares them.
         columns = tuple(spec for spec in call.columns if not spec.frozen or spec.name in call.key)
         try:

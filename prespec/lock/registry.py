@@ -182,13 +182,22 @@ class Registry:
             self.lock = chain.append(self.path, self.lock, entry)
 
     def _entry(self, inputs: "Inputs", evidence: Evidence, **fields: Any) -> Entry:
+        from prespec.lock import cautions
+
+        present, traces = self._outcomes_present(inputs), []
+        if "plan" in fields and not present:
+            traces = cautions.traces_now(inputs, self.path, self.lock)
+        elif self.lock and fields["kind"] == "run":
+            traces = cautions.traces_at_first_run(inputs, self.lock)
+
         entry = Entry(
             digest="",
             previous=self.lock.head.digest if self.lock else None,
             clock=datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             prespec=VERSION,
             commit=history.commit(self.path.parent),
-            outcomes_present=self._outcomes_present(inputs),
+            outcomes_present=present or any(map(cautions.shows_outcomes, traces)),
+            traces=tuple(traces),
             matrices=inputs.matrices,
             **fields,
         )

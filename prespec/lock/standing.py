@@ -1,25 +1,39 @@
 """What the results say of the lock."""
 
+from prespec.lock import cautions
 from prespec.lock.as_registered import as_registered
 from prespec.lock.chain import Entry, Lock, Snapshot, altered
+from prespec.lock.inputs import Inputs
 from prespec.lock.plan_changes import heading, plan_changes
 from prespec.lock.registry import Registry
 from prespec_compiler.plan import Plan
 from prespec_runtime import amendments as said
-from prespec_runtime.results.study import Provenance, Registration, Version
+from prespec_runtime.results.cautions import Caution, is_blind, merged
+from prespec_runtime.results.study import Registration, Results, Version
 from prespec_runtime.tables.shelf import used_tables
 
 
-def standing(registry: Registry, provenance: Provenance) -> Registration:
+def standing(registry: Registry, inputs: Inputs, results: Results) -> Registration:
+    """The registration, with the cautions that git's history adds."""
     if (lock := registry.lock) is None:
-        return Registration("unregistered", blind=False)
+        return Registration("unregistered", blind=False, cautions=[Caution.of("not_registered")])
+    history = cautions.of_the_history(inputs, registry.path, lock)
+    return standing_given(history.cautions, registry, inputs, results)
+
+
+def standing_given(of_the_history: list[Caution], registry: Registry, inputs: Inputs, results: Results) -> Registration:
+    lock, provenance = registry.required(), results.provenance
+    of_the_audits = cautions.of_the_audits(inputs, registry.path, lock, results)
+    found = merged([*cautions.of_the_lock(lock), *of_the_history, *of_the_audits])
+
     first, amended = lock.plan(0), len(lock.versions) > 1
     discarded = any(entry.discarded for entry in lock.entries)
     analyses = {heading(call) for call in first.analyses}
     claims = {claim.name: (heading(call), claim.statement.text) for call in first.analyses for claim in call.claims}
     return Registration(
         "amended" if amended else "locked",
-        blind=not discarded and not any(entry.outcomes_present for entry in lock.versions),
+        blind=is_blind(found),
+        cautions=found,
         digest=lock.head.digest,
         versions=[
             Version(

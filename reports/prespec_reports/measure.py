@@ -68,8 +68,8 @@ def method(finding: MeasureFinding) -> str:
     return wording.sentences(
         estimand,
         f"Model labels on {wording.rows(finding.rows, finding)} were corrected with {counted(finding.labels, 'human label')} "
-        f"from a {'simple random sample' if simple else 'sample with known probabilities'}, each weighted by the inverse of "
-        "its probability (prediction-powered inference).",
+        f"from what the plan declares a {'simple random sample' if simple else 'sample with known probabilities'}, "
+        "each weighted by the inverse of its probability (prediction-powered inference).",
         *(text for form, text in _RATERS.items() if wording.declared(finding, form) is not None),
         "The model's labels were first given the mean and the spread of the human ones." * bool(finding.calibration),
         f"The model got the weight {numbers.plain(finding.tuning, 2)}, chosen between 0 and 1 to make the estimated "

@@ -72,6 +72,7 @@ def facts(results: Results, labels: Labels) -> Facts:
         Fact("Findings", _tally(results)),
         Fact("How sure?", _sureness(results)),
         Fact("Registered before the outcomes?", registered, brief=briefly),
+        Fact("What weakens the registration", " ".join(registration.cautions(results.registration))),
         Fact("Cautions", _cautions(results, labels), brief="Has cautions"),
         Fact(
             "How to verify",

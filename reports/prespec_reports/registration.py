@@ -4,6 +4,7 @@ from prespec_compiler.diagnostics import counted
 from prespec_reports import wording
 from prespec_reports.document import Block, Bullets, Paragraph, Section, table
 from prespec_runtime.amendments import LOCK_DISCARDED
+from prespec_runtime.results.cautions import is_blind
 from prespec_runtime.results.study import Registration, Results
 
 _UNREGISTERED = (
@@ -23,6 +24,8 @@ def standing(registration: Registration) -> str:
         out += f" It has {counted(len(later), 'amendment')}, {late or 'none'} made with outcomes present."
     if _discarded(registration):
         out += " An earlier lock was discarded."
+    elif not registration.blind and not registration.versions[-1].outcomes_present:
+        out = f"Its lock says that {out[0].lower()}{out[1:]} The cautions show that it is not blind."
     return (
         f"{out} That rests on the authors' own machine, unless the lock's digest was published or timestamped in time."
     )
@@ -32,13 +35,28 @@ def answer(registration: Registration) -> tuple[str, str]:
     """Whether the study was registered before its outcomes: in full, and in a few words."""
     if not registration.versions:
         word, brief = "No.", "Not registered"
+    elif registration.blind and registration.cautions:
+        word, brief = "The plan was, but with cautions.", "Locked, with cautions"
     elif registration.blind:
         word, brief = "Yes, by its lock.", "Locked before the outcomes"
-    elif registration.versions[0].outcomes_present or _discarded(registration):
-        word, brief = "No.", "Not registered before the outcomes"
-    else:
+    elif _only_amended_late(registration):
         word, brief = "In part.", "Amended after the outcomes"
+    else:
+        word, brief = "No.", "Not registered before the outcomes"
     return f"{word} {standing(registration)}", brief
+
+
+def _only_amended_late(registration: Registration) -> bool:
+    first, *later = registration.versions
+    others = [one for one in registration.cautions or () if one.code != "amended_after_outcomes"]
+    is_late = any(version.outcomes_present for version in later)
+    return is_late and not first.outcomes_present and not _discarded(registration) and is_blind(others)
+
+
+def cautions(registration: Registration) -> list[str]:
+    """Those that `standing` does not already state."""
+    stated = "not_registered", "outcomes_at_lock", "amended_after_outcomes", "lock_discarded"
+    return [caution.message for caution in registration.cautions or () if caution.code not in stated]
 
 
 def _discarded(registration: Registration) -> bool:

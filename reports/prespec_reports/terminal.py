@@ -3,10 +3,9 @@
 import textwrap
 
 from prespec_compiler.diagnostics import counted, printable
-from prespec_reports import unestimated, wording
+from prespec_reports import registration, unestimated, wording
 from prespec_reports.labels import Labels
 from prespec_reports.opening import cards, cautions, summary_line
-from prespec_reports.registration import standing
 from prespec_runtime.results.study import NotEstimable, Results
 
 _WIDTH = 100
@@ -35,7 +34,8 @@ def render_summary(results: Results) -> str:
     if results.registration.versions:
         lines += [
             f"{results.registration.status:<10} {results.registration.versions[-1].digest}",
-            _indented(standing(results.registration)),
+            _indented(registration.standing(results.registration)),
+            *(_indented(f"Caution: {caution}") for caution in registration.cautions(results.registration)),
         ]
     return printable("\n".join(lines))
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from prespec_compiler.plan import Claim, Declared, Study
+from prespec_runtime.results.cautions import Caution
 from prespec_runtime.results.compare import CompareFinding
 from prespec_runtime.results.effect import EffectFinding
 from prespec_runtime.results.finding import Scope
@@ -90,6 +91,8 @@ class Registration(Struct, frozen=True):
     exploratory: list[str] = []
     later_claims: list[str] = []
     as_registered: dict[str, ClaimResult] | None = None
+    cautions: list[Caution] | None = None
+    """None in results from before version 0.3."""
 
 
 class Provenance(Struct, frozen=True):

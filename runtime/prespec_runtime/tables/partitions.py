@@ -1,5 +1,6 @@
 """The files that a folder or a pattern names."""
 
+import fnmatch
 import glob
 import os
 from pathlib import Path
@@ -23,6 +24,16 @@ class Partition(NamedTuple):
 def is_partitioned(path: object) -> bool:
     """A file whose own name has a `*` is still a file."""
     return isinstance(path, Path) and (path.is_dir() or (not path.exists() and bool({"*", "?"} & set(_split(path)[1]))))
+
+
+def is_in_table(file: Path, source: Path) -> bool:
+    """Whether a file of this name would be read from a table's source: a file, a folder or a pattern. Both are absolute."""
+    if file == source:
+        return True
+    if _is_aside(file.name) or not file.name.lower().removesuffix(".gz").endswith(_DATA):
+        return False
+    pattern = source.as_posix().replace("[", "[[]").replace("**/", "*")
+    return any(fnmatch.fnmatchcase(path.as_posix(), pattern) for path in (file, *file.parents))
 
 
 def title(path: Path) -> str:

@@ -1,0 +1,105 @@
+"""Find everything that weakens a registration."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from prespec.lock import traces
+from prespec.lock.chain import Lock, Trace, broken
+from prespec.lock.git import Repository
+from prespec.lock.inputs import Inputs
+from prespec.lock.outcomes import answer_tables
+from prespec.lock.precedents import Precedents
+from prespec_compiler.diagnostics import PrespecError
+from prespec_compiler.plan import Measure
+from prespec_runtime.measure.sampling import draw
+from prespec_runtime.results.cautions import Caution
+from prespec_runtime.results.measure import MeasureFinding
+from prespec_runtime.results.study import Results
+from prespec_runtime.tables.cohort import early_cohorts
+
+
+def traces_now(inputs: Inputs, lock_file: Path, lock: Lock | None) -> list[Trace]:
+    """What shows that the outcomes may be known, although their columns are empty. A new plan's entry records it."""
+    found = list(traces.earlier_reports(inputs.plan, lock_file))
+    for call, answers in answer_tables(inputs.plan).items():
+        if table := inputs.tables.get(call.name):
+            found += filter(None, [traces.undeclared_columns(inputs.plan, table, answers)])
+    if repository := Repository.around(lock_file.parent):
+        found += Precedents(repository, inputs, lock_file, lock).before_now()
+    return list(dict.fromkeys(found))
+
+
+def traces_at_first_run(inputs: Inputs, lock: Lock) -> list[Trace]:
+    return [trace for table in inputs.tables.values() if (trace := traces.renamed_columns(lock, table))]
+
+
+def shows_outcomes(trace: Trace) -> bool:
+    return trace.code in ("earlier_report", "other_headers", "outcomes_in_history")
+
+
+def _caution(trace: Trace) -> Caution:
+    return Caution.of(trace.code, trace.columns or [trace.place])
+
+
+def of_the_lock(lock: Lock) -> Iterator[Caution]:
+    """The cautions that follow from the lock alone."""
+    first, *amendments = lock.versions
+    if first.outcomes_present and not any(map(shows_outcomes, first.traces)):
+        yield Caution.of("outcomes_at_lock")
+    if any(entry.outcomes_present for entry in amendments):
+        yield Caution.of("amended_after_outcomes")
+    if any(entry.discarded for entry in lock.entries):
+        yield Caution.of("lock_discarded")
+    yield from (_caution(trace) for entry in lock.entries for trace in entry.traces)
+
+    if not any(entry.tables for entry in lock.versions):
+        yield Caution.of("nothing_frozen")
+    if unfrozen := [name for call in lock.plan().analyses for name in call.unprotected]:
+        yield Caution.of("design_not_frozen", unfrozen)
+
+
+class HistoryCheck(NamedTuple):
+    cautions: list[Caution]
+    gaps: list[str]
+    """Why some of the history could not be read."""
+    has_lock: bool
+
+
+def of_the_history(inputs: Inputs, lock_file: Path, lock: Lock) -> HistoryCheck:
+    if (repository := Repository.around(lock_file.parent)) is None:
+        return HistoryCheck([], [], has_lock=False)
+
+    precedents = Precedents(repository, inputs, lock_file, lock)
+    cautions = [_caution(trace) for trace in precedents.before_the_plan()]
+    if repository.gaps:
+        cautions.append(Caution.of("history_not_read"))
+    return HistoryCheck(cautions, list(dict.fromkeys(repository.gaps)), precedents.has_this_lock)
+
+
+def of_the_audits(inputs: Inputs, lock_file: Path, lock: Lock, results: Results) -> Iterator[Caution]:
+    """Draw each audit again. The labelled rows are already known to be those of the lock's sample, if it has one."""
+    for call in inputs.plan.analyses:
+        if not isinstance(call, Measure) or not _is_sample(results.analyses[call.name]):
+            continue
+        if call.name in lock.samples and lock.samples[call.name] == _drawn_again(call, inputs):
+            continue
+
+        entries = lock.entries[lock.entries.index(lock.versions[-1]) :]
+        is_said_to_be_drawn = any(entry.kind == "sample" and call.name in entry.samples for entry in entries)
+        if is_said_to_be_drawn and not call.unprotected:
+            raise broken(lock_file, f"the lock's sample for `{call.name}` is not the one that its seed draws")
+        yield Caution.of("audit_not_drawn", [call.name])
+
+
+def _is_sample(finding: object) -> bool:
+    """An audit of every row leaves nothing to choose, and under unrestricted drift the labels play no part."""
+    return not isinstance(finding, MeasureFinding) or (finding.labels < finding.rows and not finding.has_only_bounds)
+
+
+def _drawn_again(call: Measure, inputs: Inputs) -> list[str] | None:
+    cohort = early_cohorts(inputs.plan, inputs.tables, inputs.context)[call.cohort]
+    try:
+        return sorted(draw(call, cohort, inputs.plan.study.seed, shown=()).keys)
+    except PrespecError:  # The plan or the rows no longer allow a draw.
+        return None
