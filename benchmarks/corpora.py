@@ -21,6 +21,7 @@ DESIGNS = [
     "poor model",
     "three values",
     "whole clusters",
+    "small group",
 ]
 FLAG = Variable(np.array([[0.0], [1.0]]))
 
@@ -76,6 +77,10 @@ def draw(rng: np.random.Generator, design: str, labels: int, rows: int = 4000) -
         truth = np.where((rng.random(rows // 5) < 0.06)[cluster], 1.0, machine)
         drawn, options = (rng.random(rows // 5) < labels / rows)[cluster], {"cluster": cluster}
         columns, label, answer = [machine], 0, share + 0.06 * (1 - share)
+    elif design == "small group":
+        group = (rng.random(rows) < 0.2).astype(float)
+        truth = (rng.random(rows) < 0.02 + 0.08 * group).astype(float)
+        columns, label, answer = [group, np.where(rng.random(rows) < 0.5, truth, 0)], 1, 0.08
     elif design == "raters":
         ratings = truth + 0.3 * rng.normal(size=(3, rows))
         truth, options = ratings.mean(axis=0), {"rater_noise": ratings.var(axis=0, ddof=1)[drawn] / 3}

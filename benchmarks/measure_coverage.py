@@ -23,7 +23,7 @@ LABELS, RUNS = (50, 100, 300), 2000
 
 
 def scored(corpus, answer) -> tuple[bool, float, float]:
-    """Whether the interval covers, its width, and that of the human labels alone. NaN where the run is refused."""
+    """Whether the interval covers, its width, and that of the human labels alone. NaN where there is none."""
     if degrees_of_freedom(corpus) < 1:
         return np.nan, np.nan, np.nan
     try:
@@ -31,7 +31,7 @@ def scored(corpus, answer) -> tuple[bool, float, float]:
     except Unsolvable:
         return np.nan, np.nan, np.nan
     ours, alone = found.interval, on_arrays(corpus, lambda audit: simpler(Equation(audit), Shares.tuned(0.0), 0.05))
-    width_alone = alone.upper - alone.lower if alone and alone.upper > alone.lower else np.nan
+    width_alone = alone.upper - alone.lower if alone and alone.upper - alone.lower > 1e-9 else np.nan
     return ours.lower <= answer <= ours.upper, ours.upper - ours.lower, width_alone
 
 

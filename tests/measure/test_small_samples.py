@@ -23,6 +23,13 @@ def test_a_rare_share_has_about_the_exact_upper_limit(events, labels):
     assert (jeffreys if events else exact) <= found["upper"] <= 1.4 * exact
 
 
+def test_no_event_in_a_small_group_leaves_its_rate_open():
+    row = np.arange(6000)
+    group, truth = (row % 20 == 0).astype(float), (row % 50 == 1).astype(float)
+    found = measure(corpus_of([group, 0 * truth], 1, truth, np.full(6000, 0.05), row < 300), 0.05).interval
+    assert found.upper - found.estimate >= 1 - 0.025 ** (1 / 15)
+
+
 def test_twenty_of_twenty_in_a_heavy_task_do_not_show_a_perfect_rate():
     small = np.arange(2020) < 20
     truth = (small | (np.arange(2020) % 2 == 0)).astype(float)

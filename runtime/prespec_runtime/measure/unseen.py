@@ -82,7 +82,8 @@ class _Misses:
 
     A row that it makes influential may in truth be typical. And where the label is the outcome, the true label may be
     at one of its `ends`. That is counted from the row's own prediction for a label with few values, and from the
-    `mean_label` for a score. In a regression these misses do not single out the rows of high leverage.
+    `mean_label` for a score. In a regression these misses do not single out the rows of high leverage, unless
+    those are one of two groups that are compared: a small group's rate needs the same allowance as a share of its own.
     """
 
     theta: Floats
@@ -104,6 +105,7 @@ class _Misses:
 
         centre = equation.centres[-1]
         contrast = direction @ equation.listed.matrix[:-1]
+        typical_contrast = math.sqrt(np.average(contrast**2, weights=corpus.audit_weights))
         mean_label = float(np.average(corpus.human, weights=corpus.audit_weights) - centre)
         return _Misses(
             solution.theta,
@@ -111,7 +113,7 @@ class _Misses:
             tuning=solution.shares.everywhere,
             ends=np.array(corpus.label_ends) - centre if corpus.label_is_outcome else None,
             mean_label=None if corpus.is_discrete else mean_label,
-            typical_contrast=math.sqrt(np.average(contrast**2, weights=corpus.audit_weights)),
+            typical_contrast=math.inf if _compares_two_groups(corpus) else typical_contrast,
         )
 
     def influences(self, scores: Scores, chance: Floats) -> Floats:
@@ -149,6 +151,10 @@ class _Excess(Question):
         beyond = self.misses.influences(chunk.scores, chunk.chance)
         beyond -= self.thresholds[..., None]
         return (np.maximum(beyond, 0, out=beyond) @ (chunk.chance * chunk.counts),)
+
+
+def _compares_two_groups(corpus: Corpus) -> bool:
+    return corpus.is_discrete and len(corpus.columns) > 1 and len(np.unique(corpus.columns[-2])) == 2
 
 
 def _audited_together(corpus: Corpus) -> float:
