@@ -22,7 +22,7 @@ class Slope(NamedTuple):
     cr3_variance: float
     cr3_df: float
     cross_fit_variance: float
-    """That of one draw of the folds, allowing for each block's part in predicting the others."""
+    """The variance that allows for each block's part in predicting the others."""
 
     @property
     def inflation(self) -> float:
@@ -66,19 +66,24 @@ def jackknife(a: Floats, b: Floats, out_of_fold: Floats, in_sample: Floats) -> S
 
 
 def median_of(slopes: list[Slope]) -> Slope:
-    """The median over repeats, with each one's squared distance from it added to its normal and CR3 variances.
+    """The median over repeats, with each one's variances adjusted by its squared distance from that median.
 
-    This is the rule of Chernozhukov and others (2018), for variances that leave out the noise of the draw of the folds.
-    The cross-fit variance has that noise already, so adding the distance to it would count it twice.
+    The distance is added to the normal and CR3 variances, which leave out the noise of the draw of the folds. This is the
+    rule of Chernozhukov and others (2018). It is taken from the cross-fit variance, which is that of a single draw: by the
+    law of total variance, what the repeats differ by is the part of it that combining them removes.
     """
     middle = np.median([slope.estimate for slope in slopes])
-    widened = []
+    adjusted = []
     for slope in slopes:
         distance = float(slope.estimate - middle) ** 2
-        widened.append(
-            slope._replace(normal_variance=slope.normal_variance + distance, cr3_variance=slope.cr3_variance + distance)
+        adjusted.append(
+            slope._replace(
+                normal_variance=slope.normal_variance + distance,
+                cr3_variance=slope.cr3_variance + distance,
+                cross_fit_variance=slope.cross_fit_variance - distance,
+            )
         )
-    return Slope(*np.median(widened, axis=0).tolist())
+    return Slope(*np.median(adjusted, axis=0).tolist())
 
 
 def default_interval(slope: Slope, alpha: float) -> Estimate:
