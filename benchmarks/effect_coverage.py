@@ -37,11 +37,13 @@ HARD = [
     (CONFOUNDED._replace(learner="lasso", repeats=1), 500),
     (Design(60, folds=2), 1000),
     (Design(60, folds=2, controls=20, repeats=1), 1000),
-    (WIDE._replace(learner="ridge"), 200),
+    (WIDE._replace(learner="lasso", confounders=75), 100),
     (WIDE._replace(learner="lasso"), 100),
     (CURVED._replace(learner="boosting"), 300),
     (CURVED._replace(learner="boosting", blocks=20), 300),
     (Design(60, rows=1, controls=90, confounders=5, learner="lasso"), 100),
+    (WIDE._replace(learner="ridge", controls=75, confounders=37), 400),
+    (WIDE._replace(learner="lasso", confounders=30, strength=2), 100),
 ]
 RANDOM_DESIGNS, RANDOM_RUNS = 16, 500
 
@@ -89,12 +91,12 @@ def by_blocks(targets: Targets, seed: int, runs: int) -> None:
 
 
 def one_by_one(targets: Targets, seed: int, cells: list[tuple[Design, int]], share: float) -> None:
-    targets.head("Design", "Runs", "Coverage", "Bias / SD")
+    targets.head("Design", "Runs", "Estimable", "Coverage", "Bias / SD")
     for at, (design, runs) in enumerate(cells):
-        intervals = simulate(design, round(runs * share), seed + at)
+        intervals = simulate(design, tried := round(runs * share), seed + at)
         errors = np.array([found.estimate for found in intervals]) - design.slope
         covered, bias = coverage(design, intervals), errors.mean() / errors.std()
-        targets.row(described(design), len(intervals), f"{covered:.1%}", f"{bias:.2f}", met=covered >= LEAST)
+        targets.row(described(design), tried, len(intervals), f"{covered:.1%}", f"{bias:.2f}", met=covered >= LEAST)
 
 
 def main(tables: list[str], share: float) -> int:

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prespec_compiler.diagnostics import PrespecError
 from prespec_runtime.effect.fitting import CrossFit
 from prespec_runtime.effect.inference import default_interval, median_of, normal_interval
 from prespec_runtime.effect.sample import Sample
+from prespec_runtime.estimability import is_not_estimable
 from prespec_runtime.results.finding import Estimate
 from prespec_runtime.tables.selection import Factor
 from prespec_runtime.workers import Threads
@@ -117,8 +119,16 @@ def interval(sample: Sample, design: Design, seed: int) -> Estimate:
 
 
 def simulate(design: Design, runs: int, seed: int) -> list[Estimate]:
+    """The intervals of the runs that are estimable."""
     rng = np.random.default_rng(seed)
-    return [interval(draw(rng, design), design, run) for run in range(runs)]
+    intervals = []
+    for run in range(runs):
+        try:
+            intervals.append(interval(draw(rng, design), design, run))
+        except PrespecError as error:
+            if not is_not_estimable(error):
+                raise
+    return intervals
 
 
 def coverage(design: Design, intervals: list[Estimate]) -> float:

@@ -83,7 +83,7 @@ def method(finding: EffectFinding) -> str:
         # Results without `cr3` are from the first release, which used the tuned penalty as it was.
         "The learner's penalised part was undersmoothed, to keep its shrinkage from biasing the slope."
         * (finding.learner != "ols" and finding.cr3 is not None),
-        f"The estimate is the median over {len(finding.repeats)} draws of the folds, whose spread adds to the variance."
+        f"The estimate is the median over {len(finding.repeats)} draws of the folds, and the variance allows for their spread."
         * (len(finding.repeats) > 1),
     )
 

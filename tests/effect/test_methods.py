@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, Ridge
 
 from panels import Design, coverage, draw, simulate
+from prespec_compiler.diagnostics import PrespecError
 from prespec_runtime.effect import diagnostics, inference, linear
 from prespec_runtime.effect.ensembles import Ensemble, Fold
 from prespec_runtime.effect.fitting import CrossFit
@@ -87,11 +88,46 @@ def test_the_forest_is_that_of_scikit_learn():
         assert (peer.fit(features[training], own, weights[training]).predict(features[test]) == predicted).all()
 
 
-def test_the_spread_of_the_repeats_is_counted_once():
-    slopes = [inference.Slope(estimate, 1, 1, 12, cross_fit_variance=3) for estimate in (-1, 0, 1)]
+def test_the_spread_of_the_repeats_raises_cr3_and_lowers_the_variance_of_one_draw():
+    slopes = [inference.Slope(estimate, 1, 1, 12, cross_fit_variance=4) for estimate in (-1, 0, 1)]
     found = inference.median_of(slopes)
     assert (found.cr3_variance, found.variance, found.inflation, found.df) == (2, 3, 1.5, 8)
     assert inference.median_of([slope._replace(cross_fit_variance=1.5) for slope in slopes]).variance == 2
+
+
+def test_the_standard_error_falls_with_the_repeats_as_the_true_error_does():
+    design = Design(60, folds=2, controls=20)
+    once, often = (simulate(design._replace(repeats=repeats), 40, 0) for repeats in (1, 10))
+    # In 500 runs, the estimate's standard deviation was 0.114 with one repeat and 0.096 with ten.
+    ratio = np.mean([found.se for found in often]) / np.mean([found.se for found in once])
+    assert 0.096 / 0.114 < ratio < 0.95
+
+
+@pytest.mark.parametrize("learner", ["ols", "ridge", "boosting"])
+@pytest.mark.parametrize(("controls", "folds"), [(60, 5), (34, 5), (22, 2)])
+def test_only_the_lasso_is_estimable_with_a_saturated_training_set(learner, controls, folds):
+    sample = draw(np.random.default_rng(0), Design(40, rows=1, controls=controls))
+    with pytest.raises(PrespecError, match="as rows in a training set"):
+        CrossFit(sample, learner, folds, 1, 0, Threads())
+
+
+def test_more_folds_end_the_saturation():
+    assert len(simulate(Design(40, rows=1, controls=22, folds=5, repeats=1), 3, 0)) == 3
+
+
+def test_a_saturated_lasso_is_estimable_only_if_few_controls_matter():
+    design = Design(60, rows=1, controls=70, strength=3, learner="lasso", repeats=1)
+    sparse = simulate(design._replace(confounders=3), 5, 0)
+    assert len(sparse) == 5 and coverage(design, sparse) == 1
+    assert simulate(design._replace(confounders=70), 5, 0) == []
+
+
+def test_a_refit_with_a_penalty_is_near_that_of_least_squares_where_the_rows_are_many():
+    sample = draw(np.random.default_rng(0), Design(40, rows=20))
+    fits = [CrossFit(sample, learner, 5, 1, 0, Threads()) for learner in ("ols", "ridge", "lasso")]
+    plain, *penalised = (fit.slopes_without(fit.repeats[0], np.arange(5)) for fit in fits)
+    assert np.ptp(list(plain.values())) > 0.005
+    assert penalised == [pytest.approx(plain, abs=0.001)] * 2
 
 
 @pytest.mark.parametrize("learner", ["ols", "ridge", "lasso"])

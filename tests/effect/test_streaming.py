@@ -245,8 +245,8 @@ def test_copies_of_fewer_rows_than_controls(tmp_path, absorb):
     table = panel(rows=30, blocks=6).with_columns(**{f"q{at}": rng.normal(size=30) for at in range(40)})
     write(tmp_path, table[rng.permutation(1200) % 30])
     options = {"columns": (*COLUMNS, 'qs = matching "q*": number'), "controls": "x, qs", "absorb": absorb}
-    expected = finding(tmp_path, "rows.parquet", learner="ridge", **options)
-    found = finding(tmp_path, "parts", learner="ridge", **options)
+    expected = finding(tmp_path, "rows.parquet", learner="lasso", repeats=1, **options)
+    found = finding(tmp_path, "parts", learner="lasso", repeats=1, **options)
     assert (found["estimate"], found["se"]) == pytest.approx((expected["estimate"], expected["se"]), rel=1e-5)
     with pytest.raises(prespec.PrespecError, match="as many controls and fixed effects as rows"):
         effect(tmp_path, "parts", **options)

@@ -17,6 +17,7 @@ from prespec_runtime.effect import diagnostics, inference
 from prespec_runtime.effect.fitting import TREES, CrossFit
 from prespec_runtime.effect.points import Points
 from prespec_runtime.effect.sample import Sample
+from prespec_runtime.effect.saturation import is_saturated
 from prespec_runtime.effect.streaming import summarise
 from prespec_runtime.effect.summary import Summary
 from prespec_runtime.job import Answer, Part, in_part
@@ -147,7 +148,8 @@ def _finding(
         for factor in summary.watched
         if diagnostics.predicts_both_residuals(fit, factor.among(fit.sample.rows))
     ]
-    found.warnings = diagnostics.warnings(found, predictive, summary.unwatched, call.trends, fit.design.saturated)
+    saturated = any(is_saturated(repeat.tuning) for repeat in fit.repeats)
+    found.warnings = diagnostics.warnings(found, predictive, summary.unwatched, call.trends, saturated)
     return found
 
 

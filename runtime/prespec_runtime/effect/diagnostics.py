@@ -25,7 +25,7 @@ def influence(fit: CrossFit, repeat: Repeat, *, refit: bool) -> list[Influence]:
     sizes = np.round(np.abs(shift) / (np.abs(shift).max() or 1), 8)
     order = np.argsort(-sizes, kind="stable")[:_MOST_INFLUENTIAL]
 
-    slopes = fit.slopes_without(repeat.folds, order[:_MOST_REFITTED]) if refit else {}
+    slopes = fit.slopes_without(repeat, order[:_MOST_REFITTED]) if refit else {}
     return [
         Influence(
             block=fit.sample.block.levels[at],
@@ -92,8 +92,8 @@ def warnings(
         )
     if saturated:
         out.append(
-            "There are as many controls and fixed effects as rows, so the interval may cover much less often than stated. "
-            "Only `lasso` avoids a bias here, and only if few of the controls matter."
+            "A training set has as many controls and fixed effects as rows, so the interval was widened. It assumes that "
+            "few of the controls matter, which the data cannot prove. `nuisance_error` shows what a failure would cost."
         )
     # A share such as 3/10 or 1/8 must read the same whatever its last digit.
     weight, leverage = round(found.largest_weight, 9), round(found.largest_leverage, 9)

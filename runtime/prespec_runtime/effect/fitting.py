@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices, sums_by
-from prespec_runtime.effect import linear, trees
+from prespec_runtime.effect import linear, saturation, trees
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import Dealer, Folds, require_enough_blocks
 from prespec_runtime.effect.inference import Slope, jackknife
@@ -27,6 +27,7 @@ class Repeat(NamedTuple):
     outcome_loss: float
     slope: Slope
     folds: Folds
+    tuning: linear.Tuning
 
 
 class CrossFit:
@@ -46,10 +47,6 @@ class CrossFit:
         self.sample = trees.with_squares(trees.canonical(sample)) if flexible else sample
         require_enough_blocks(self.sample, folds)
         self.design = design = Design(self.sample, written_out=flexible)
-        if design.saturated and learner == "ols":
-            raise not_estimable(
-                "there are as many controls and fixed effects as rows", "Use fewer controls, or `lasso`."
-            )
         self.learner = learner
         self.dealer = Dealer(design, folds, seed)
         flexible_part = trees.Trees(design, learner, seed, workers) if flexible else None
@@ -57,19 +54,21 @@ class CrossFit:
         self.repeats: list[Repeat] = []
         for repeat in range(repeats):
             dealt = self.dealer.deal(repeat)
-            fitted = linear.cross_fit(design, dealt, "ridge" if flexible else learner)
+            fitted, tuning = linear.cross_fit(design, dealt, "ridge" if flexible else learner)
+            saturation.require_suitable_learner(learner, tuning)
             residuals = flexible_part.residuals(dealt, *fitted, advance) if flexible_part else design.combine(*fitted)
-            self.repeats.append(self._scored(residuals, fitted, dealt))
+            self.repeats.append(self._scored(residuals, fitted, dealt, tuning))
             if repeat == 0:
                 self.residuals, self.fitted = residuals[:2], fitted
             advance(not flexible)
+        saturation.require_sparsity([own.tuning for own in self.repeats], len(self.sample.block.levels))
 
-    def slopes_without(self, folds: Folds, blocks: Indices) -> dict[int, float]:
+    def slopes_without(self, repeat: Repeat, blocks: Indices) -> dict[int, float]:
         """The slope without each of these blocks, where there is one. Trees are too slow to be fitted again."""
         if self.learner in TREES:
             return {}
-        spared = np.array([block for block in blocks if self.dealer.can_spare(folds, block)], np.intp)
-        return linear.slopes_without(self.design, folds, self.learner, spared)
+        spared = np.array([block for block in blocks if self.dealer.can_spare(repeat.folds, block)], np.intp)
+        return linear.slopes_without(self.design, repeat.folds, self.learner, repeat.tuning.steps, spared)
 
     def _block_sums(self, residuals: Floats, fitted: linear.Fitted, left: Floats, right: list[Floats]) -> Floats:
         """Each block's weighted sum of one combination of the residuals' rows times each of some others."""
@@ -85,7 +84,7 @@ class CrossFit:
             sums += [sums_by(block[within.rows], own, sums.shape[1]) for own in forms]
         return sums
 
-    def _scored(self, residuals: Floats, fitted: linear.Fitted, folds: Folds) -> Repeat:
+    def _scored(self, residuals: Floats, fitted: linear.Fitted, folds: Folds, tuning: linear.Tuning) -> Repeat:
         a, b = self._block_sums(residuals, fitted, _TREATMENT, [_OUTCOME, _TREATMENT])
         losses = self._block_sums(residuals, fitted, _OUTCOME, [_OUTCOME])
         # Rounding can take a sum of squares that comes from covariances just below zero.
@@ -96,8 +95,11 @@ class CrossFit:
         estimate = a.sum() / b.sum()
         out_of_fold = _OUTCOME - estimate * _TREATMENT
         in_sample = out_of_fold + _OUTCOME_TO_MEAN_FIT - estimate * _TREATMENT_TO_MEAN_FIT
+        if saturation.is_saturated(tuning):
+            # Such a fit passes through its own rows, so their residuals in sample say nothing of the error.
+            in_sample = out_of_fold
         scores = self._block_sums(residuals, fitted, _TREATMENT - _ECHO, [out_of_fold, in_sample])
-        return Repeat(a.copy(), b, loss, jackknife(a, b, *scores), folds)
+        return Repeat(a.copy(), b, loss, jackknife(a, b, *scores), folds, tuning)
 
     def _require_variation(self, b: Floats) -> None:
         if b.sum() <= 1e-8 * self.design.variances[0]:

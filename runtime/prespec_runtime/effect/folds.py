@@ -15,7 +15,9 @@ from prespec_runtime.tables.selection import Factor
 
 INNER_FOLDS = 5
 FEWEST_BLOCKS = 4
-_MOST_DEALS, _RARE = 50, 0.05
+RARE_WEIGHT = 0.05
+"""Rows that cannot be learnt out of fold may have up to this share of the weight."""
+_MOST_DEALS = 50
 
 
 class Folds(NamedTuple):
@@ -101,7 +103,7 @@ class Dealer:
             in_folds = np.unique((level * self.number + outer[block])[block != without])
             lone = np.bincount(in_folds // self.number, minlength=len(factor.levels)) == 1
             # A few rare levels of a control cost little. Many would leave their effects in both residuals.
-            if lone.any() and (noun != "level" or self.sample.weights[lone[factor.codes]].sum() > _RARE):
+            if lone.any() and (noun != "level" or self.sample.weights[lone[factor.codes]].sum() > RARE_WEIGHT):
                 blocks = int((level == lone.argmax()).sum())
                 remedy = (
                     "Merge it with another, or leave it out with `where`."

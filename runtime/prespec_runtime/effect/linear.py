@@ -9,7 +9,9 @@ predictions does not, and the interval allows for it. So both learners are under
 that is the same for the treatment and the outcome.
 """
 
+import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,20 +20,21 @@ from prespec_runtime.arrays import Floats, Indices, Mask
 from prespec_runtime.effect.design import Design
 from prespec_runtime.effect.folds import INNER_FOLDS, Folds
 from prespec_runtime.effect.grouping import numbered
-from prespec_runtime.effect.solving import LeastSquares, Pivoted, lasso
+from prespec_runtime.effect.solving import LeastSquares, Pivoted, Spectrum, lasso
 from prespec_runtime.estimability import REDUNDANT
 
 RIDGE_GRID = 10.0 ** (np.arange(6, -17, -1) / 2)
 LASSO_GRID = 10.0 ** (-np.arange(31) / 5)
 PIVOTS_FROM = 100
 _UNDERSMOOTHING = 10
-"""The tuned ridge penalty is divided by this. The bias falls with its square."""
+"""The tuned ridge penalty is divided by this, or by the root of the number of controls if that is more. The bias falls with its square."""
 _HEAVIEST_RIDGE = 0.1
 """Confounders can be too weak for cross-validation to see, and still bias the slope together."""
 _PATIENCE = 5
 """The lasso's path stops after this many penalties in a row that do no better."""
 _UNIQUE = 1e-9
 """A ridge this small gives the lasso one answer where controls are collinear."""
+_UNEXPLAINED = 1e-8
 _MOST_FITS, _ENTRIES_AT_ONCE = 50, 2**16
 
 
@@ -50,6 +53,25 @@ class Fitted(NamedTuple):
     coefficients: Floats
 
 
+class Tuning(NamedTuple):
+    """What each code's training set chose and showed."""
+
+    steps: Indices
+    """For the treatment and the outcome, the place of the tuned penalty in the learner's grid."""
+    saturated_weight: float
+    """The weight of the rows whose training set has no residual degrees of freedom for the treatment."""
+    lasso_losses: Floats
+    ridge_losses: Floats
+    """If the learner is the lasso, each method's cross-validated loss on the two targets, over those training sets."""
+
+
+class _Choice(NamedTuple):
+    """For each training set and target, the best step of the path and its loss on held-out training blocks."""
+
+    steps: Indices
+    losses: Floats
+
+
 class _Cells(NamedTuple):
     """Sums of squares and products of sets of rows, each of which lies in one environment, fold and inner fold."""
 
@@ -57,25 +79,41 @@ class _Cells(NamedTuple):
     codes: Indices
     inner: Indices
     tags: Indices
+    inner_folds: int
 
     def among(self, kept: Mask) -> "_Cells":
-        return _Cells(self.products[kept], self.codes[kept], self.inner[kept], self.tags[kept])
+        return _Cells(self.products[kept], self.codes[kept], self.inner[kept], self.tags[kept], self.inner_folds)
 
 
 class _Batch(NamedTuple):
-    """Some held-out folds: their codes, their own products, and the coefficients that were learnt without them."""
+    """Some held-out folds: their codes, their own products, and those of each inner fold of their training sets."""
 
     codes: Indices
-    products: Floats
-    coefficients: Floats
+    test: Floats
+    training: Floats
 
 
-def cross_fit(design: Design, folds: Folds, learner: str) -> Fitted:
+def cross_fit(design: Design, folds: Folds, learner: str) -> tuple[Fitted, Tuning]:
     environments = len(design.apart.levels)
-    cells = _cells(design, folds, learner, np.zeros_like(folds.outer))
+    cells = _cells(design, folds, _inner_folds(learner), np.zeros_like(folds.outer))
     by_code = np.zeros((environments * folds.number, design.height, 3))
-    for batch in _fit_folds(cells, design, folds.number, learner):
-        by_code[batch.codes] = batch.coefficients
+    steps = np.zeros((len(by_code), 2), np.intp)
+    saturated_weight = 0.0
+    lasso_losses, ridge_losses = np.zeros((2, 2))
+    for codes, test, training in _batches(cells, design, folds.number):
+        choice = _choose(training, design, learner)
+        steps[codes] = choice.steps
+
+        fits = Fits(training.sum(axis=1), design.fixed, design.controls, design.noise)
+        slopes = _slopes(fits, learner, choice.steps)
+        own = fits.residuals(slopes.values)
+        by_code[codes] = np.concatenate([own, fits.response(test @ own[..., :1], slopes.respond)], axis=2)
+
+        saturated = fits.saturated()
+        saturated_weight += float(test[saturated, 0, 0].sum())
+        if learner == "lasso" and saturated.any():
+            lasso_losses += choice.losses[saturated].sum(axis=0)
+            ridge_losses += _choose(training[saturated], design, "ridge").losses.sum(axis=0)
 
     by_fold = by_code.reshape(environments, folds.number, design.height, 3)
     residuals = by_fold[..., :2]
@@ -85,30 +123,32 @@ def cross_fit(design: Design, folds: Folds, learner: str) -> Fitted:
     mean_fit = residuals.sum(axis=1, keepdims=True) / folds_with_rows[:, None, None, None]
 
     coefficients = np.concatenate([residuals, echoes, mean_fit - residuals], axis=-1)
-    return Fitted(_codes(design, folds), coefficients.reshape(len(by_code), design.height, -1))
+    fitted = Fitted(_codes(design, folds), coefficients.reshape(len(by_code), design.height, -1))
+    return fitted, Tuning(steps, saturated_weight, lasso_losses, ridge_losses)
 
 
-def slopes_without(design: Design, folds: Folds, learner: str, blocks: Indices) -> dict[int, float]:
-    """For each of these blocks, the slope when all is tuned and fitted again without it, on the same folds.
+def slopes_without(design: Design, folds: Folds, learner: str, steps: Indices, blocks: Indices) -> dict[int, float]:
+    """For each of these blocks, the slope when all is fitted again without it, with the same folds and penalties.
 
     A block is left out of the answer if the treatment has no variation left without it.
     """
     tags = np.zeros_like(folds.outer)
     tags[blocks] = 1 + np.arange(len(blocks))
-    cells = _cells(design, folds, learner, tags)
+    cells = _cells(design, folds, 1, tags)
 
     slopes = {}
     for block in blocks.tolist():
         sums = np.zeros((2, 2))
-        for batch in _fit_folds(cells.among(cells.tags != tags[block]), design, folds.number, learner):
-            residuals = batch.coefficients[..., :2]
-            sums += (residuals.swapaxes(1, 2) @ batch.products @ residuals).sum(axis=0)
+        for codes, test, training in _batches(cells.among(cells.tags != tags[block]), design, folds.number):
+            fits = Fits(training.sum(axis=1), design.fixed, design.controls, design.noise)
+            residuals = fits.residuals(_slopes(fits, learner, steps[codes]).values)
+            sums += (residuals.swapaxes(1, 2) @ test @ residuals).sum(axis=0)
         if sums[0, 0] > 1e-8 * design.variances[0]:
             slopes[block] = float(sums[0, 1] / sums[0, 0])
     return slopes
 
 
-def inner_folds(learner: str) -> int:
+def _inner_folds(learner: str) -> int:
     return 1 if learner == "ols" else INNER_FOLDS
 
 
@@ -116,28 +156,27 @@ def _codes(design: Design, folds: Folds) -> Indices:
     return design.apart.codes * folds.number + folds.outer[design.sample.block.codes]
 
 
-def _cells(design: Design, folds: Folds, learner: str, tags: Indices) -> _Cells:
+def _cells(design: Design, folds: Folds, inners: int, tags: Indices) -> _Cells:
     """The design's products by environment, fold and inner fold. Blocks with different `tags` are kept apart."""
-    inners = inner_folds(learner)
     shape = (len(design.apart.levels) * folds.number, inners, int(tags.max()) + 1)
     of_block = (folds.outer * inners + folds.inner % inners) * shape[2] + tags
     of_row = design.apart.codes * (folds.number * inners * shape[2]) + of_block[design.sample.block.codes]
 
     present, cell = numbered(of_row, int(np.prod(shape)))
-    return _Cells(design.products(cell, len(present)), *np.unravel_index(present, shape))
+    return _Cells(design.products(cell, len(present)), *np.unravel_index(present, shape), inners)
 
 
-def _fit_folds(cells: _Cells, design: Design, folds: int, learner: str) -> Iterator[_Batch]:
-    """Hold out each fold of each environment, and fit on that environment's other folds."""
+def _batches(cells: _Cells, design: Design, folds: int) -> Iterator[_Batch]:
+    """Hold out each fold of each environment, to be predicted from that environment's other folds."""
     held_out = np.unique(cells.codes)
     step = min(_MOST_FITS, 1 + _ENTRIES_AT_ONCE // design.height**2)
-    in_inner_fold = cells.inner == np.arange(inner_folds(learner))[:, None]
+    in_inner_fold = cells.inner == np.arange(cells.inner_folds)[:, None]
     for codes in np.split(held_out, range(step, len(held_out), step)):
         same_environment = codes[:, None] // folds == cells.codes // folds
         is_test = codes[:, None] == cells.codes
         training = _sums((same_environment & ~is_test)[:, None] & in_inner_fold, cells.products)
         test = _sums(is_test, cells.products)
-        yield _Batch(codes, test, _tuned_fits(training, test, design, learner))
+        yield _Batch(codes, test, training)
 
 
 def _sums(chosen: Mask, products: Floats) -> Floats:
@@ -154,7 +193,8 @@ class Fits:
 
     def __init__(self, products: Floats, fixed: int, controls: Indices, noise: Floats) -> None:
         self.weight, self.height, self.rest = products[:, :1, :1], products.shape[1], np.append(controls, [-2, -1])
-        self.fixed = (Pivoted if fixed >= PIVOTS_FROM else LeastSquares)(products[:, :fixed, :fixed] / self.weight)
+        of_fixed = products[:, :fixed, :fixed] / self.weight
+        self.fixed = Pivoted(of_fixed) if fixed >= PIVOTS_FROM else LeastSquares(Spectrum.of(of_fixed))
         shared = products[:, :fixed, self.rest] / self.weight
         whole = products[:, self.rest[:, None], self.rest] / self.weight
         self.effects = self.fixed.solve(shared)
@@ -162,6 +202,7 @@ class Fits:
         variances = left.diagonal(axis1=1, axis2=2)
         varies = variances > REDUNDANT * whole.diagonal(axis1=1, axis2=2) + noise[self.rest]
         self.scale = np.where(varies, 1 / np.sqrt(np.where(varies, variances, 1)), 0)[:, :-2, None]
+        self._treatment_varies: Mask = varies[:, -2]
         self.target_sd = np.sqrt(np.maximum(variances[:, -2:], 0))
         self.gram = left[:, :-2, :-2] * self.scale * self.scale.swapaxes(1, 2)
         self.moments = left[:, :-2, -2:] * self.scale
@@ -191,13 +232,25 @@ class Fits:
         result[:, :fixed] = self.fixed.solve(moments[:, :fixed]) - effects @ result[:, controls]
         return result
 
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return Spectrum.of(self.gram)
+
     def with_ridge(self, penalties: Floats) -> LeastSquares:
         """The normal equations of each training set, with its penalty."""
-        return LeastSquares(self.gram + penalties[:, None, None] * np.eye(self.gram.shape[1]))
+        values, vectors = self._spectrum
+        return LeastSquares(Spectrum(values + penalties[:, None], vectors))
+
+    def saturated(self) -> Mask:
+        """Whether least squares on the controls fits the treatment exactly, where the fixed effects alone do not."""
+        moments = self.moments[..., :1]
+        explained = (moments * LeastSquares(self._spectrum).solve(moments)).sum(axis=(1, 2))
+        exact: Mask = explained >= (1 - _UNEXPLAINED) * self.target_sd[:, 0] ** 2
+        return exact & self._treatment_varies
 
     def ridge(self, penalties: Floats) -> Floats:
         """A pair of slopes for each pair of penalties, the treatment's and the outcome's."""
-        values, vectors = np.linalg.eigh(self.gram)
+        values, vectors = self._spectrum
         turned = np.tile(vectors.swapaxes(1, 2) @ self.moments, penalties.shape[-1] // 2)
         slopes: Floats = vectors @ (turned / (np.maximum(values, 0)[..., None] + penalties[..., None, :]))
         return slopes
@@ -218,19 +271,15 @@ class _Slopes(NamedTuple):
     respond: Callable[[Floats], Floats]
 
 
-def _tuned_fits(parts: Floats, test: Floats, design: Design, learner: str) -> Floats:
-    """Coefficients for the two residuals and the response. `parts` has the products of each inner training fold."""
-    whole = Fits(parts.sum(axis=1), design.fixed, design.controls, design.noise)
-    if learner == "ols" or not len(design.controls):
-        slopes = _ridge(whole, np.zeros(len(parts)))
-    elif learner == "ridge":
-        tuned = RIDGE_GRID[_choose(parts, design, learner)]
-        slopes = _ridge(whole, np.minimum(tuned.min(axis=1) / _UNDERSMOOTHING, _HEAVIEST_RIDGE))
-    else:
-        slopes = _lasso_then_ridge(whole, _choose(parts, design, learner))
-
-    residuals = whole.residuals(slopes.values)
-    return np.concatenate([residuals, whole.response(test @ residuals[..., :1], slopes.respond)], axis=2)
+def _slopes(fits: Fits, learner: str, steps: Indices) -> _Slopes:
+    """The learner's fit, with the penalties at these steps of its grid."""
+    if learner == "ols" or not fits.gram.size:
+        return _ridge(fits, np.zeros(len(steps)))
+    if learner == "ridge":
+        light = np.minimum(RIDGE_GRID[steps].min(axis=1) / _UNDERSMOOTHING, _HEAVIEST_RIDGE)
+        # With controls in proportion to rows, a fixed penalty keeps its bias while the standard error falls.
+        return _ridge(fits, light * min(1, _UNDERSMOOTHING / math.sqrt(fits.gram.shape[1])))
+    return _lasso_then_ridge(fits, steps)
 
 
 def _ridge(fits: Fits, penalties: Floats) -> _Slopes:
@@ -251,22 +300,24 @@ def _lasso_then_ridge(fits: Fits, steps: Indices) -> _Slopes:
     dense = ridge.solve(fits.moments - fits.gram @ sparse)
 
     active = sparse[..., 1:] != 0
-    on_active = LeastSquares(fits.gram * (active & active.swapaxes(1, 2)))
 
     def respond(moments: Floats) -> Floats:
+        on_active = LeastSquares(Spectrum.of(fits.gram * (active & active.swapaxes(1, 2))))
         by_ridge = ridge.solve(moments)
         return by_ridge + on_active.solve(active * (moments - fits.gram @ by_ridge))
 
     return _Slopes(sparse + dense, respond)
 
 
-def _choose(parts: Floats, design: Design, learner: str) -> Indices:
-    """For each training set and target, the step of the path with the least loss on held-out training blocks."""
+def _choose(parts: Floats, design: Design, learner: str) -> _Choice:
+    """Tune by cross-validation. `parts` has the products of each inner fold of each training set."""
     # A single training block leaves nothing to tune on. It gets a penalty of 0.1.
     best, chosen = np.full((len(parts), 2), np.inf), np.full((len(parts), 2), 8 if learner == "ridge" else 5)
     filled = parts[..., 0, 0] > 0
-    if not (going := filled.sum(axis=1) > 1).any():
-        return chosen
+    going = filled.sum(axis=1) > 1
+    best[~going] = 0
+    if not (going.any() and len(design.controls)):
+        return _Choice(chosen, best)
     owner, inner = np.nonzero(filled & going[:, None])
     others = ((1 - np.eye(INNER_FOLDS)) @ parts.reshape(len(parts), INNER_FOLDS, -1)).reshape(parts.shape)
     fits, held_out = Fits(others[owner, inner], design.fixed, design.controls, design.noise), parts[owner, inner]
@@ -285,7 +336,7 @@ def _choose(parts: Floats, design: Design, learner: str) -> Indices:
     if learner == "ridge":
         for step, loss in enumerate(losses(fits.ridge(RIDGE_GRID.repeat(2))).reshape(len(parts), -1, 2).swapaxes(0, 1)):
             consider(step, loss)
-        return chosen
+        return _Choice(chosen, best)
     slopes = np.zeros_like(fits.moments)
     for step, penalty in enumerate(LASSO_GRID):
         fits.lasso_step(slopes, penalty, going[owner, None].repeat(2, axis=1))
@@ -294,4 +345,4 @@ def _choose(parts: Floats, design: Design, learner: str) -> Indices:
         going &= (step < chosen.max(axis=1) + _PATIENCE) | ~(active | (step >= 3 * _PATIENCE))
         if not going.any():
             break
-    return chosen
+    return _Choice(chosen, best)

@@ -1,5 +1,7 @@
 """Least squares and the lasso, for a stack of problems at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from prespec_runtime.arrays import Floats, Indices
@@ -7,11 +9,22 @@ from prespec_runtime.arrays import Floats, Indices
 _NEGLIGIBLE = 1e-13
 
 
+class Spectrum(NamedTuple):
+    """The eigenvalues and eigenvectors of each symmetric matrix."""
+
+    values: Floats
+    vectors: Floats
+
+    @staticmethod
+    def of(grams: Floats) -> "Spectrum":
+        return Spectrum(*np.linalg.eigh(grams))
+
+
 class LeastSquares:
     """The shortest solutions: a set of indicators is collinear with the intercept by design."""
 
-    def __init__(self, grams: Floats) -> None:
-        values, self._vectors = np.linalg.eigh(grams)
+    def __init__(self, spectrum: Spectrum) -> None:
+        values, self._vectors = spectrum
         kept = values > _NEGLIGIBLE * values.max(axis=-1, initial=0, keepdims=True)
         self._inverses = (kept / np.where(kept, values, 1))[..., None]
 
