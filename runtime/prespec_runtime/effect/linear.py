@@ -27,7 +27,7 @@ RIDGE_GRID = 10.0 ** (np.arange(6, -17, -1) / 2)
 LASSO_GRID = 10.0 ** (-np.arange(31) / 5)
 PIVOTS_FROM = 100
 _UNDERSMOOTHING = 10
-"""The tuned ridge penalty is divided by this, or by the root of the number of controls if that is more. The bias falls with its square."""
+"""The tuned ridge penalty is divided by this, or by the root of the number of controls if that is more."""
 _HEAVIEST_RIDGE = 0.1
 """Confounders can be too weak for cross-validation to see, and still bias the slope together."""
 _PATIENCE = 5
@@ -163,7 +163,8 @@ def _cells(design: Design, folds: Folds, inners: int, tags: Indices) -> _Cells:
     of_row = design.apart.codes * (folds.number * inners * shape[2]) + of_block[design.sample.block.codes]
 
     present, cell = numbered(of_row, int(np.prod(shape)))
-    return _Cells(design.products(cell, len(present)), *np.unravel_index(present, shape), inners)
+    codes, inner, own_tags = np.unravel_index(present, shape)
+    return _Cells(design.products(cell, len(present)), codes, inner, own_tags, inners)
 
 
 def _batches(cells: _Cells, design: Design, folds: int) -> Iterator[_Batch]:
@@ -277,7 +278,7 @@ def _slopes(fits: Fits, learner: str, steps: Indices) -> _Slopes:
         return _ridge(fits, np.zeros(len(steps)))
     if learner == "ridge":
         light = np.minimum(RIDGE_GRID[steps].min(axis=1) / _UNDERSMOOTHING, _HEAVIEST_RIDGE)
-        # With controls in proportion to rows, a fixed penalty keeps its bias while the standard error falls.
+        # With controls in proportion to rows, a fixed penalty would keep its bias while the standard error falls.
         return _ridge(fits, light * min(1, _UNDERSMOOTHING / math.sqrt(fits.gram.shape[1])))
     return _lasso_then_ridge(fits, steps)
 
