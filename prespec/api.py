@@ -260,12 +260,13 @@ class Spec:
 
     @contextmanager
     def _context(self, data: Data, scheduler: Scheduler = None, progress: bool = False) -> "Iterator[Context]":
+        from prespec.lock.earlier_releases import keeps_points
         from prespec_runtime.context import Context
         from prespec_runtime.workers import no_progress
 
-        files = self._files(data)
+        files, bar = self._files(data), progress_bar if progress else no_progress
         with _workers(scheduler) as workers:
-            yield Context(self.path.parent, files, progress_bar if progress else no_progress, workers=workers)
+            yield Context(self.path.parent, files, bar, workers=workers, keeps_points=keeps_points(self.path))
 
     def _files(self, data: Data) -> "dict[str, Path | Held]":
         tables = [table.name for table in self.plan.tables]

@@ -21,6 +21,7 @@ from prespec_runtime.context import Context
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.tables.cohort import early_cohorts
 from prespec_runtime.tables.formats import read_sheet
+from prespec_runtime.tables.ids import plain_id
 from prespec_runtime.tables.partitions import is_partitioned, partitions
 from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
@@ -78,7 +79,8 @@ class Inputs:
         for file in self.plan.matrices:
             from prespec_runtime.compare.correlation import read_correlation
 
-            keys = sorted(filter(None, read_sheet(self.context.folder / file, []).header[1:]))
+            written = filter(None, read_sheet(self.context.folder / file, []).header[1:])
+            keys = sorted(written if self.context.keeps_points else map(plain_id, written))
             matrix = read_correlation(self.context.folder / file, keys)[0]
             out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
         return out

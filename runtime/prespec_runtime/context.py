@@ -28,10 +28,12 @@ class Context:
     inputs: list[InputFile] = field(default_factory=list)
     """The files that analyses read for themselves."""
     workers: Workers = field(default_factory=Threads)
+    keeps_points: bool = False
+    """Whether the id 12.0 stays as it is, because the study was locked by a release that did not read it as 12."""
 
     def source(self, call: ReadTable) -> Path | Held:
         return self.files.get(call.name, self.folder / call.path)
 
     def with_files(self, files: Mapping[str, Path | Held]) -> Context:
         """For another run on the same workers."""
-        return Context(self.folder, files, workers=self.workers)
+        return Context(self.folder, files, workers=self.workers, keeps_points=self.keeps_points)

@@ -292,6 +292,7 @@ def test_a_whole_number_in_two_spellings(tmp_path):
         return prespec.load(study).run().results.analyses["noisy"].rows
 
     assert run("o.parquet", parquet({"id": [12.0, 13.0], "y": [1, 2]})) == 2
-    with pytest.raises(prespec.PrespecError, match=r"the key `13` is `13\.0` in `o\.csv`"):
-        run("o.csv", b"id,y\n12,1\n13.0,2\n")
-    assert "same whole number" in fault(tmp_path, "d.csv", b"x,y\n12,1\n12.0,1\n", "x: category")
+    assert run("o.csv", b"id,y\n12,1\n13.0,2\n") == 2
+    with pytest.raises(prespec.PrespecError, match=r"the key `13` is `13\.000` in `o\.csv`"):
+        run("o.csv", b"id,y\n12,1\n13.000,2\n")
+    assert "same whole number" in fault(tmp_path, "d.csv", b"x,y\n12.00,1\n12.0,1\n", "x: category")

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from prespec_compiler.diagnostics import Code, PrespecError, refusal
-from prespec_compiler.plan import ColumnSpec, ReadTable
+from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Floats
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.formats import read_sheet
+from prespec_runtime.tables.ids import ReadWithPoints, plain_id
 from prespec_runtime.tables.table import Source, convert
 
 MAX_UNITS = 5000
@@ -27,11 +28,13 @@ def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
     if any(source.position == 0 for source in sources.values()):
         raise fault("the matrix has no column of keys", "Put each row's key in a first column.", Code.HEADER)
     sources[""] = Source(ColumnSpec("", "category", True), 0)
-    table = convert(ReadTable("correlation", (), path.name, ("",), (), None, None, "utf-8"), sheet, sources, {})
+    table = convert(ReadWithPoints("correlation", (), path.name, ("",), (), None, None, "utf-8"), sheet, sources, {})
     rows: dict[str, list[int]] = {}
     for row, key in enumerate(table.values[""]):
         rows.setdefault(key, []).append(row)
+    by_plain_id = {plain_id(key): found for key, found in rows.items() if key}
     for key in keys:
+        rows.setdefault(key, by_plain_id.get(plain_id(key), []))
         if len(rows.get(key, ())) != 1:
             raise fault(f"the matrix has {len(rows.get(key, ()))} rows for `{key}`", "Give it exactly one.", Code.KEY)
     order = [rows[key][0] for key in keys]

@@ -11,6 +11,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, PrespecError, Shown, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
+from prespec_runtime.tables.ids import plain_ids, pointed_ids
 from prespec_runtime.tables.sheet import ENCODING_REMEDY
 from prespec_runtime.tables.texts import SAMPLE, codes_among, distinct_if_few, joined, spellings_repeat
 
@@ -45,6 +46,8 @@ class Cells:
     place: Callable[[int], str]
     blank_codes: tuple[float, ...] = ()
     """Numbers that stand for a blank, however they are spelt."""
+    keeps_points: bool = False
+    """Whether the level 12.0 stays as it is, and does not become 12."""
 
     def with_blanks(self, marks: Sequence[str]) -> "Cells":
         """These cells, with the marks of a `blank` statement emptied. A declared level stays a level."""
@@ -126,9 +129,10 @@ def _is_tidy(text: pl.Series, is_key: bool) -> bool:
     codes = np.frombuffer(joined(text), np.uint8)
     if codes.min(initial=255) <= ord("#") or codes.max(initial=0) > ord("~") or not text.str.len_bytes().min():
         return False
-    return is_key or not (
-        (codes == ord(".")).any() or (codes == ord(",")).any() or (codes - np.uint8(ord("A")) < 26).any()
-    )
+    has_marks = (codes == ord(".")).any() or (codes == ord(",")).any()
+    if is_key:
+        return not has_marks or pointed_ids(text).is_empty()
+    return not (has_marks or (codes - np.uint8(ord("A")) < 26).any())
 
 
 def _convert(cells: Cells, notation: Notation, is_key: bool, dates: str | None) -> pl.Series:
@@ -287,6 +291,8 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
     blanks = [""] if is_key else ["", *(word for word in CATEGORY_BLANKS if word not in (levels or ()))]
     text = text.set(text.is_in(blanks).fill_null(False), None)
     cells.refuse_where(text.str.contains("\ufffd", literal=True), "is not valid UTF-8", ENCODING_REMEDY)
+    if not cells.keeps_points:
+        text = _without_points(cells, text)
     if levels:
         cells.refuse_where(
             ~text.is_in(levels),
@@ -302,9 +308,24 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
             "differs from another level only by letter case, spaces or a final stop",
             'Spell each level one way. If they really differ, list the levels: `category in {"a", "A"}`.',
         )
-        cells.refuse_where(
-            text.is_in(seen.filter(~as_whole_numbers(seen).is_first_distinct()).implode()),
-            "is the same whole number as another level, which is spelt differently",
-            'Save the column as integers or as text. If they really differ, list the levels: `category in {"1", "1.0"}`.',
-        )
+        _require_one_spelling(cells, text, seen)
     return text
+
+
+def _without_points(cells: Cells, text: pl.Series) -> pl.Series:
+    """12.0 becomes 12, unless it is a declared level. Codes such as 250.0 and 250.00 must not become one."""
+    pointed = pointed_ids(text)
+    pointed = pointed.filter(~pointed.is_in(cells.spec.levels or ()))
+    if pointed.is_empty():
+        return text
+
+    _require_one_spelling(cells, text, pointed)
+    return text.replace(pointed, plain_ids(pointed))
+
+
+def _require_one_spelling(cells: Cells, text: pl.Series, spellings: pl.Series) -> None:
+    cells.refuse_where(
+        text.is_in(spellings.filter(~as_whole_numbers(spellings).is_first_distinct()).implode()),
+        "is the same whole number as another level, which is spelt differently",
+        'Save the column as integers or as text. If they really differ, list the levels: `category in {"1.0", "1.00"}`.',
+    )

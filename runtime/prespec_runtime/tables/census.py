@@ -143,9 +143,8 @@ class Census:
         for name in list(self._levels):
             levels = self._merge(name)
             place = lambda row, files=levels["file"], name=name: f"{files[row]}, column `{name}`"  # noqa: E731
-            cells.convert(
-                cells.Cells(self.specs[name], levels["level"], place), cells.Notation(".", True), is_key=False
-            )
+            column = cells.Cells(self.specs[name], levels["level"], place, keeps_points=True)
+            cells.convert(column, cells.Notation(".", True), is_key=False)
             del self._levels[name]
 
     def _merge(self, name: str) -> pl.DataFrame:

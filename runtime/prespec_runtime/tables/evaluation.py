@@ -9,7 +9,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from prespec_compiler.plan import Let
 from prespec_compiler.terms import Apply, Column, Constant, Term, columns_of, show
 from prespec_runtime.arrays import Array, Mask
 from prespec_runtime.exact import MAX_DENOMINATOR_BITS
+from prespec_runtime.tables.ids import plain_id
 from prespec_runtime.tables.table import EPOCH
 
 FIRST_FAULT = 2**20
@@ -76,6 +77,10 @@ class Evaluator(ABC):
     def float_is_faithful(self, name: str) -> bool:
         """Whether two values of this column that are the same float are the same number."""
 
+    def compares_plain_ids(self, comparison: Apply) -> bool:
+        """Whether texts lose their points before they are compared, so that the spec's "12.0" finds the level 12."""
+        return False
+
     def value(self, term: Term, exact: bool = False) -> Value:
         if isinstance(term, Constant):
             return Value(np.broadcast_to(_constant(term, exact), self.height))
@@ -115,6 +120,8 @@ class Evaluator(ABC):
         if op == "mod" and not exact and not self._whole_numbers(term.args):
             data, state = self._apply(term, exact=True)
             return self._finite(Value(to_floats(data), state), term)
+        if op == "negate" and isinstance(term.args[0], Constant):
+            return Value(np.broadcast_to(np.negative(_constant(term.args[0], exact).reshape(1)), self.height))
         args = [self.value(arg, exact and op != "known") for arg in term.args]
         data, state = args[0].data, _worst(*(arg.state for arg in args))
         if op == "known":
@@ -157,13 +164,15 @@ class Evaluator(ABC):
         first, *rest = args = [self.value(arg) for arg in term.args]
         if first.data.dtype != object and (
             not all(map(self.is_plain, term.args))
-            or (any((first.data == arg.data).any() for arg in rest) and not all(map(self._is_faithful, term.args)))
+            or (_equals_any(first, rest).any() and not all(map(self._is_faithful, term.args)))
         ):
             first, *rest = args = [self.value(arg, exact=True) for arg in term.args]
+        if first.data.dtype == object and self.compares_plain_ids(term):
+            first, *rest = args = [Value(_plain_ids(arg.data), arg.state) for arg in args]
         if term.op == "between":
             holds = (rest[0].data <= first.data) & (first.data <= rest[1].data)
         elif term.op == "among":
-            holds = reduce(operator.or_, (first.data == member.data for member in rest))
+            holds = _equals_any(first, rest)
         else:
             holds = _COMPARISONS[term.op](first.data, rest[0].data)
         return Value(_flag(holds, exact), _worst(*(arg.state for arg in args)))
@@ -198,6 +207,32 @@ def _constant(term: Constant, exact: bool) -> Array:
         return np.array(term.value, dtype=object)
     value = Fraction((datetime.date.fromisoformat(term.value) - EPOCH).days if term.type == "date" else term.value)
     return np.array(mpq(value), dtype=object) if exact else np.array(float(value))
+
+
+def _is_constant(data: Array) -> bool:
+    """Whether it is one value, broadcast to every row."""
+    return len(data) > 0 and data.strides == (0,)
+
+
+def _plain_ids(texts: Array) -> Array:
+    if _is_constant(texts):
+        return np.broadcast_to(np.array(plain_id(texts[0]), object), len(texts))
+    return np.array(list(map(cache(plain_id), texts)), object)
+
+
+def _equals_any(value: Value, members: Sequence[Value]) -> Mask:
+    """A long list of constants takes one pass over the rows."""
+    if len(members) == 1:
+        return np.asarray(value.data == members[0].data)
+
+    constants = {member.data[0] for member in members if _is_constant(member.data)}
+    if value.data.dtype == object:
+        found = np.fromiter(map(constants.__contains__, value.data), bool, len(value.data))
+    else:
+        found = np.isin(value.data, list(constants))
+    for member in (member for member in members if not _is_constant(member.data)):
+        found |= value.data == member.data
+    return found
 
 
 def _flag(holds: Mask, exact: bool) -> Array:

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -17,6 +17,7 @@ from prespec_runtime.arrays import Array, Floats, Indices, Mask
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.tables.cells import as_whole_numbers
 from prespec_runtime.tables.evaluation import FIRST_FAULT, Evaluator, Value, as_rationals, to_floats
+from prespec_runtime.tables.ids import ReadWithPoints, plain_id
 from prespec_runtime.tables.ordering import matching_rows, sorted_levels
 from prespec_runtime.tables.polynomials import polynomial
 from prespec_runtime.tables.table import Table, gather, spelt
@@ -24,6 +25,7 @@ from prespec_runtime.tables.texts import spellings_repeat
 
 MOST_NAMES = 1000
 """Results name this many dropped or unmatched rows, and count the rest."""
+_MOST_HINTS = 20
 
 
 class Frame(Evaluator):
@@ -82,7 +84,7 @@ class Frame(Evaluator):
             self._derived.clear()
 
     def _refuse_near_misses(self, table: Table, ours: list[pl.Series], rows: Indices) -> None:
-        """A key that is 12 in one file and 12.0 in the other."""
+        """A key that is 12 in one file, and in the other has a spelling that is kept, such as 12.000."""
         key = table.call.key
         sides = ours, [table.values[name] for name in key]
         whole = [[as_whole_numbers(part) if part.dtype == pl.String else part for part in side] for side in sides]
@@ -97,7 +99,7 @@ class Frame(Evaluator):
             raise refusal(
                 Code.KEY,
                 f"the key `{spelling}` is `{table.row_names(distinct[near[[row]]])[0]}` in `{table.sheet.file}`",
-                "Write whole numbers alike in both files, or declare the key a `number` in both `data` blocks.",
+                "Write whole numbers alike in both files and in declared levels, or declare the key a `number` in both.",
                 place=self.base.sheet.file if key[0] in self.lets else self.place(key[0], row),
                 reason="Keys are compared as text, so these rows would not be joined.",
             )
@@ -235,20 +237,37 @@ class Frame(Evaluator):
             dict.fromkeys(one for members, term in groups for one in (map(Column, members) if members else [term]))
         )
 
+    def compares_plain_ids(self, comparison: Apply) -> bool:
+        """They do if the spec spells a level with a point, unless it declares both spellings."""
+        if isinstance(self.base.call, ReadWithPoints) or self.type_of(comparison.args[0]) != "category":
+            return False
+
+        specs = (self.homes[name][0].sources[name].spec for name in self.ancestors(comparison) if name in self.homes)
+        declared = [spec.levels or () for spec in specs]
+        if any(len(set(map(plain_id, levels))) < len(levels) for levels in declared):
+            return False
+        return any(plain_id(text) != text for text in chain(_texts(self._parts(comparison)), *declared))
+
+    def _parts(self, *terms: Term) -> Iterator[Term]:
+        """Every part of these terms, and of the `let`s behind them."""
+        for term in (*terms, *(self.lets[name] for name in self.ancestors(*terms) if name in self.lets)):
+            yield from subterms(term)
+
     def absent_levels(self, *terms: Term) -> dict[tuple[str, str], str]:
         """A warning for each column and text, where the text is compared with the column but never occurs in it."""
-        warnings = {}
-        for term in (*terms, *(self.lets[name] for name in self.ancestors(*terms) if name in self.lets)):
-            for part in subterms(term):
-                if isinstance(part, Apply) and part.op in ("==", "!=", "among"):
-                    columns = [arg.name for arg in part.args if isinstance(arg, Column)]
-                    texts = [arg.value for arg in part.args if isinstance(arg, Constant) and arg.type == "category"]
-                    levels = (
-                        set(self.series(Column(columns[0])).drop_nulls().unique()) if columns and texts else set(texts)
-                    )
-                    for text in (text for text in texts if text not in levels):
-                        hint = did_you_mean(text, sorted(levels)[:1000], '"')
-                        warnings[columns[0], text] = f"No row has {columns[0]} == {show_text(text)}. {hint}".strip()
+        warnings: dict[tuple[str, str], str] = {}
+        for part in self._parts(*terms):
+            if not (isinstance(part, Apply) and part.op in ("==", "!=", "among")):
+                continue
+            column = next((arg for arg in part.args if isinstance(arg, Column)), None)
+            if column is None or not (texts := _texts(part.args)):
+                continue
+
+            as_compared = plain_id if self.compares_plain_ids(part) else str
+            levels = set(map(as_compared, self.series(column).drop_nulls().unique()))
+            for text in (text for text in texts if as_compared(text) not in levels):
+                hint = did_you_mean(text, sorted(levels)[:1000], '"') if len(warnings) < _MOST_HINTS else ""
+                warnings[column.name, text] = f"No row has {column.name} == {show_text(text)}. {hint}".strip()
         return warnings
 
     # Errors that name the row.
@@ -298,3 +317,7 @@ class Frame(Evaluator):
         if rows is not None and rows[row] < 0:
             return f"{table.sheet.file}, which has no row to join to {self.place(table.call.key[0], row)}"
         return table.place(name, row if rows is None else int(rows[row]))
+
+
+def _texts(terms: Iterable[Term]) -> list[str]:
+    return [term.value for term in terms if isinstance(term, Constant) and term.type == "category"]

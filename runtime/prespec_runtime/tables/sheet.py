@@ -10,6 +10,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, PrespecError, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Indices
+from prespec_runtime.tables.ids import plain_id
 
 ENCODING_REMEDY = 'Save the file as CSV in UTF-8, or name its encoding in the `data` block: `encoding "cp1252"`.'
 NUMERIC = ("number", "percent", "flag")
@@ -77,7 +78,7 @@ class Sheet(ABC):
 
 
 def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return plain_id(" ".join(name.casefold().split()))
 
 
 def absent_from(header: list[str], wanted: Sequence[ColumnSpec]) -> list[ColumnSpec]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, refusal
 from prespec_compiler.plan import Plan, ReadTable
 from prespec_runtime.context import Context
+from prespec_runtime.tables.ids import ReadWithPoints
 from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.partitions import is_partitioned, partitions
 from prespec_runtime.tables.sheet import folded
@@ -38,6 +39,8 @@ def read_tables(plan: Plan, context: Context, *, early: bool = False) -> dict[st
 
 def open_table(call: ReadTable, context: Context, *, early: bool = False) -> AnyTable:
     """One file is read at once. Of a folder or a pattern, the pieces are read when they are needed."""
+    if context.keeps_points:
+        call = ReadWithPoints.of(call)
     if isinstance(source := context.source(call), Path) and is_partitioned(source):
         return Partitioned(call, source, context.workers, context.progress, early=early)
     return read_table(call, source, early=early)

@@ -22,6 +22,7 @@ from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables import cells, odd_values
 from prespec_runtime.tables.formats import read_sheet
+from prespec_runtime.tables.ids import ReadWithPoints
 from prespec_runtime.tables.ordering import key_order, strictly_ascending
 from prespec_runtime.tables.partitions import below_the_folder
 from prespec_runtime.tables.sheet import NUMERIC, Sheet
@@ -96,7 +97,10 @@ class Table:
 
     def _cells(self, name: str, text: pl.Series) -> cells.Cells:
         source = self.sources[name]
-        column = cells.Cells(source.spec, gather(text, source.records), partial(self.place, name))
+        keeps_points = isinstance(self.call, ReadWithPoints)
+        column = cells.Cells(
+            source.spec, gather(text, source.records), partial(self.place, name), keeps_points=keeps_points
+        )
         return column if name in self.call.key else column.with_blanks(self.call.conventions.blanks)
 
     def blank_like_keys(self, name: str) -> list[str]:

@@ -1,0 +1,17 @@
+"""What a study keeps of the release that registered it."""
+
+from pathlib import Path
+
+from prespec.lock import chain
+from prespec_compiler.diagnostics import VerificationError
+
+_KEPT_POINTS = {"0.1.0", "0.2.0"}
+
+
+def keeps_points(spec: Path) -> bool:
+    """Whether the study was registered when the id 12.0 was not read as 12. Its digests, folds and audit rest on that."""
+    try:
+        lock = chain.read(chain.lock_path(spec))
+    except VerificationError:  # The commands that need the lock report its fault.
+        return False
+    return lock is not None and lock.entries[0].prespec in _KEPT_POINTS
