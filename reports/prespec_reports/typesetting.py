@@ -1,8 +1,12 @@
-"""What the formats without a browser share: safe characters, and columns that fit a page."""
+"""What the formats without a browser share: safe characters, and columns that fit a page.
+
+Widths are added by `fsum`. The built-in `sum` rounds otherwise from Python 3.12 on, and `verify` compares bytes.
+"""
 
 import re
 import unicodedata
 from functools import lru_cache
+from math import fsum
 from typing import NamedTuple
 
 from prespec_reports.document import Table
@@ -34,7 +38,7 @@ def _advance(character: str) -> float:
 
 def width(text: str, kind: str = "t") -> float:
     """In ems, and seldom too small."""
-    return sum(max(0.53, _advance(c) * (not c.isascii())) for c in text) if kind == "c" else sum(map(_advance, text))
+    return fsum(max(0.53, _advance(c) * (not c.isascii())) for c in text) if kind == "c" else fsum(map(_advance, text))
 
 
 def breakable(text: str, room: float, kind: str = "t") -> str:
@@ -69,13 +73,13 @@ def fitted(table: Table, points: float) -> Fitted:
     least, liked, most = ([need[index] for need in needs] for index in range(3))
     gap = 14 if points / len(needs) > 60 else 7
     points = max(points - gap * (len(needs) - 1), points / 4)
-    size = next((size for size in _SIZES if sum(liked) * size <= points), _SIZES[-1])
+    size = next((size for size in _SIZES if fsum(liked) * size <= points), _SIZES[-1])
     room = points / size
     low, high = [0.0] * len(needs), least
     for wider in (liked, most, [room + end * room for end in most]):
-        if sum(high) < room:
+        if fsum(high) < room:
             low, high = high, wider
-    part = (room - sum(low)) / (sum(high) - sum(low))
+    part = (room - fsum(low)) / (fsum(high) - fsum(low))
     widths = [start + part * (end - start) for start, end in zip(low, high, strict=True)]
     return Fitted(
         size,

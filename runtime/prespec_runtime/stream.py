@@ -89,6 +89,10 @@ class Stream:
         assert total
         self._tally = self._tally or self._checked(total)
 
+    def anew(self) -> "Stream":
+        """The same rows, for another pass that has every column."""
+        return Stream(self.call, self.plan, self.cohort, self.context, self._needs, exact=self._exact)
+
     @property
     def whole(self) -> Rows:
         """All the rows, in memory."""

@@ -265,14 +265,37 @@ def test_the_plot_of_many_rows_is_of_a_draw_and_says_so(tmp_path, monkeypatch):
     assert finding(tmp_path, "parts", **options) == found
 
 
+@pytest.mark.parametrize(
+    ("options", "gap"),
+    [({}, ""), ({}, "\n"), ({"block_weights": "size"}, ""), ({"by": "k", "cohort": ["weights w"]}, "\n")],
+)
+def test_the_draw_is_the_same_in_any_format_and_wherever_the_files_are_cut(tmp_path, monkeypatch, options, gap):
+    monkeypatch.setattr(drawing, "MOST_ROWS", 300)
+    monkeypatch.setattr(drawing, "MOST_IN_A_SUBGROUP", 50)
+    for folder in ("text", "columns"):
+        (tmp_path / folder).mkdir()
+    for name, rows in zip("ab", panel().iter_slices(1500), strict=True):
+        rows.write_parquet(tmp_path / f"columns/{name}.parquet")
+        lines = rows.write_csv().splitlines(keepends=True)
+        (tmp_path / f"text/{name}.csv").write_text("".join([*lines[:40], gap, *lines[40:]]))
+    if gap:
+        (tmp_path / "text/a0.csv").write_text(lines[0])
+
+    found, expected = (finding(tmp_path, source, **options) for source in ("text", "columns"))
+    assert 300 <= found["plotted_rows"] == expected["plotted_rows"] < 500
+    assert np.allclose(found["binned_residuals"], expected["binned_residuals"], rtol=1e-8, atol=1e-10)
+
+
 def test_a_draw_is_unbiased(monkeypatch):
     monkeypatch.setattr(drawing, "MOST_ROWS", 10)
     rng, layout, errors = np.random.default_rng(0), SimpleNamespace(call=SimpleNamespace(by=None), cells=[]), []
     weights = np.arange(1, 41) ** 2 / 22140
-    for _ in range(1000):
+    for run in range(1000):
         values = np.arange(40) + rng.random((2, 40))
         parts = [Points(layout, [own], np.zeros(1), weights, {}, None) for own in values]
-        draw = drawing.Draw.joined([drawing.Draw.of(part, Fraction(1)) for part in parts], layout)
+        draw = drawing.Draw.joined(
+            [drawing.Draw.of(part, Fraction(1), 2 * run + at, np.arange(40)) for at, part in enumerate(parts)], layout
+        )
         rows, _ = draw.weighted()
         errors.append(rows.weights @ rows.columns[0] - values.sum(axis=0) @ weights)
     assert abs(np.mean(errors)) < 3 * np.std(errors) / 1000**0.5 < 2

@@ -2,10 +2,12 @@
 
 A row's priority is its importance over a uniform number. It is kept if that is among the greatest overall or in its
 subgroup, and then stands for threshold / importance rows, or for itself if that is more. All of this is in logarithms.
+
+The uniform number is a hash of the row's position in its file. So the draw is the same wherever the file is cut into
+pieces, in whatever format it is saved, and with any release of numpy.
 """
 
 import math
-import zlib
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -14,8 +16,10 @@ import numpy as np
 
 from prespec_compiler.terms import Column
 from prespec_runtime.arrays import Floats, Indices, Mask, sums_by
-from prespec_runtime.effect.grouping import chunks
+from prespec_runtime.effect.grouping import chunks, combinations
 from prespec_runtime.effect.points import Layout, Points, stacked
+from prespec_runtime.lots import lots
+from prespec_runtime.tables import pieces
 
 MOST_ROWS, MOST_IN_A_SUBGROUP = 20_000, 1000
 
@@ -26,17 +30,19 @@ class Draw(NamedTuple):
     priority: Floats
 
     @staticmethod
-    def of(points: Points, mass: Fraction) -> "Draw":
-        """From a piece, whose weights are positive and sum to 1. Its own values seed the draw."""
+    def of(points: Points, mass: Fraction, file: int, positions: Indices) -> "Draw":
+        """From a piece, whose weights are positive and sum to 1, and whose rows are at these positions in this file."""
         if points.block_weights is None:
             importance = np.log(points.weights) + (math.log(mass.numerator) - math.log(mass.denominator))
         else:
-            block = points.keys[Column(points.layout.call.block)].codes
-            shares = points.weights / sums_by(block, points.weights)[block]
+            # A block's whole weight is not known yet. Its weight in the row's chunk does not depend on the cuts.
+            block, chunk = points.keys[Column(points.layout.call.block)], positions // pieces.CHUNK
+            chunk -= chunk[0]
+            cell, _ = combinations([(block.codes, len(block.values)), (chunk, int(chunk[-1]) + 1)])
+            shares = points.weights / sums_by(cell, points.weights)[cell]
             importance = np.log(np.maximum(shares * points.block_weights, 1e-300))
-        seed = [zlib.crc32(column[:: 1 + len(column) // 1024].tobytes()) for column in points.columns]
-        luck = np.random.Generator(np.random.PCG64(seed)).standard_exponential(len(importance))
-        return Draw(points, importance, importance + luck).thinned()
+        uniform = ((lots(positions.astype(np.uint64), seed=0, draw=file) >> 11) + 1) / 2**53
+        return Draw(points, importance, importance - np.log(uniform)).thinned()
 
     @staticmethod
     def joined(draws: list["Draw"], layout: Layout) -> "Draw":

@@ -16,6 +16,7 @@ from prespec_runtime.effect.grouping import member_of_each
 from prespec_runtime.effect.points import ONE_WEIGHT, Points, common_origin, even_in_blocks, stacked, uneven
 from prespec_runtime.effect.summary import Summary
 from prespec_runtime.stream import Rows, Stream
+from prespec_runtime.tables.partitioned import Partitioned
 
 MOST_NUMBERS = 125_000_000
 MOST_WATCHED_CELLS = 250_000
@@ -35,6 +36,18 @@ class Piece(NamedTuple):
 
 
 def summarise(call: Effect, stream: Stream) -> Summary:
+    """The draw for the plot follows the rows' positions, so a pass that had them wrong is made again."""
+    table = stream.cohort.base
+    assert isinstance(table, Partitioned)
+    was_counted = table.is_counted
+    summary = _one_pass(call, stream)
+    if table.starts_were_wrong and not was_counted:
+        del summary
+        return _one_pass(call, stream.anew())
+    return summary
+
+
+def _one_pass(call: Effect, stream: Stream) -> Summary:
     pile = None
     for piece in filter(None, stream.map(_condense, call)):
         pile = pile or _Pile(piece, stream.place)
@@ -47,10 +60,12 @@ def _condense(call: Effect, rows: Rows) -> Piece | None:
     points = Points.of(call, rows.selection)
     if not (mass := rows.selection.mass):
         return None
+    start = rows.selection.frame.base.start
+    positions = start.rows + rows.selection.rows[points.weights > 0]
     points, store = points.with_weight(), Store(len(points.columns))
     cells = Cells(points)
     left = cells.condensed(store) if cells.shrinks else (points, 0 * cells.pool)
-    return Piece(*left, store.sums, Draw.of(points, mass), mass)
+    return Piece(*left, store.sums, Draw.of(points, mass, start.files, positions), mass)
 
 
 class _Pile:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from prespec_runtime.tables.partitions import partitions, title
 from prespec_runtime.tables.pieces import Piece, cut, sheet_of
 from prespec_runtime.tables.repeats import key_hashes
 from prespec_runtime.tables.stacked import Stacked
-from prespec_runtime.tables.table import Table, no_rows, piece_table, whole_table
+from prespec_runtime.tables.table import Start, Table, no_rows, piece_table, whole_table
 from prespec_runtime.threads import one_thread
 from prespec_runtime.workers import Progress, Result, Shared, Workers, no_task
 
@@ -35,12 +36,13 @@ class _Pass(NamedTuple):
 
 
 @one_thread()
-def _visit(of: _Pass, item: tuple[Piece, str | None]) -> tuple[Count | None, Any] | None:
+def _visit(of: _Pass, item: tuple[Piece, str | None, Start]) -> tuple[Count | None, Any] | None:
     """None for a piece without rows. The header is found by all the declared columns, so that every pass finds the same."""
-    piece, mark = item
+    piece, mark, start = item
     if not len((sheet := sheet_of(of.call, piece, of.early)).lines):
         return None
     table = piece_table(replace(of.narrowed, decimal=of.call.decimal or mark), sheet, of.early, screened=of.counting)
+    table.start = start
     return count(table) if of.counting else None, of.task(of.shared, table)
 
 
@@ -62,6 +64,9 @@ class Partitioned:
         pieces = (piece for own in workers.map(cut, (call, early), self.files) for piece in own)
         self._marks: dict[Piece, str | None] = dict.fromkeys(pieces)
         """Each piece, with its decimal mark once that is known."""
+        self._starts = _expected_starts(list(self._marks))
+        self.starts_were_wrong = False
+        """Whether the first pass misplaced some piece, as an empty line or an empty file makes it do. Later ones do not."""
         self._census: Census | None = None
 
     def map(
@@ -71,7 +76,8 @@ class Partitioned:
         census, marks = None if self._census else Census(), dict(self._marks)
         narrowed = self.call if census or only is None else self._narrowed(only)
         of = _Pass(self.call, narrowed, self.early, census is not None, task, shared)
-        visits = self._workers.map(_visit, of, self._marks.items())
+        visits = self._workers.map(_visit, of, [(piece, mark, self._starts[piece]) for piece, mark in marks.items()])
+        heights: dict[Piece, int] = {}
         with self._progress(self.name, len(marks)) as advance, one_thread():
             for piece, found in zip(self._marks, visits, strict=True):
                 advance(1)
@@ -79,8 +85,12 @@ class Partitioned:
                     if census and found[0]:
                         census.add(found[0])
                         marks[piece] = found[0].mark
+                        heights[piece] = found[0].rows
                     yield found[1]
         if census:
+            starts = _true_starts(heights)
+            self.starts_were_wrong = any(start != self._starts[piece] for piece, start in starts.items())
+            self._starts |= starts
             self._conclude(census, marks)
 
     def _conclude(self, census: Census, marks: dict[Piece, str | None]) -> None:
@@ -120,6 +130,10 @@ class Partitioned:
             list(self.map(no_task, None))
         assert self._census
         return self._census
+
+    @property
+    def is_counted(self) -> bool:
+        return self._census is not None
 
     @property
     def height(self) -> int:
@@ -168,6 +182,27 @@ class Partitioned:
         call = replace(self.call, decimal=self.call.decimal or (marks.pop() if len(marks) == 1 else None))
         sheets = [sheet for piece in self._marks if len((sheet := sheet_of(call, piece, self.early)).lines)]
         return whole_table(call, Stacked.of(self, sheets, declared), self.early)
+
+
+def _expected_starts(pieces: list[Piece]) -> dict[Piece, Start]:
+    """Before any row is read: as if every file had rows, and every line of text were one."""
+    starts = {}
+    for number, (_, own) in enumerate(groupby(pieces, lambda piece: piece.file)):
+        for piece in own:
+            rows = piece.span[0] if piece.span and not piece.header_bytes else piece.lines_before
+            starts[piece] = Start(number, rows)
+    return starts
+
+
+def _true_starts(heights: dict[Piece, int]) -> dict[Piece, Start]:
+    """From the number of rows in each piece that has any."""
+    starts = {}
+    for number, (_, own) in enumerate(groupby(heights, lambda piece: piece.file)):
+        rows = 0
+        for piece in own:
+            starts[piece] = Start(number, rows)
+            rows += heights[piece]
+    return starts
 
 
 def _values(shared: None, table: Table) -> tuple[str, dict[str, pl.Series]]:

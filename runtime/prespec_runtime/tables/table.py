@@ -41,6 +41,13 @@ class Source(NamedTuple):
     records: Indices | None = None
 
 
+class Start(NamedTuple):
+    """Where a piece begins: how many of its folder's files with rows, and how many of its file's rows, come before it."""
+
+    files: int = 0
+    rows: int = 0
+
+
 @dataclass
 class Table:
     call: ReadTable
@@ -51,6 +58,7 @@ class Table:
     values: dict[str, pl.Series] = field(default_factory=dict)
     is_piece: bool = False
     """If so, the rows are in the file's order."""
+    start: Start = field(default_factory=Start)
 
     @property
     def specs(self) -> dict[str, ColumnSpec]:
