@@ -6,15 +6,36 @@ plan declares, may not.
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 TOLERANCE = 1e-6
 _DECLARED = {"error_rate", "target", "epsilon"}
 _BOUNDS = {"lower", "upper", "regret"}
-_IN_THE_INTERVALS_UNITS = {*_BOUNDS, "estimate", "se", "risk", "loss", "radius", "spread", "shift"}
+_IN_THE_INTERVALS_UNITS = {*_BOUNDS, "estimate", "se", "risk", "loss", "radius", "spread", "shift", "refitted"}
 
 
-def differences(written: Any, fresh: Any, path: str = "", scale: float = 0.0, *, exact: bool = False) -> Iterator[str]:
+class Difference(NamedTuple):
+    path: tuple[str, ...]
+    written: Any
+    fresh: Any
+    is_slight: bool = False
+    """Whether it is an exact bound that differs by less than the tolerance."""
+
+    @property
+    def place(self) -> str:
+        return ".".join(self.path) or "the top level"
+
+    def __str__(self) -> str:
+        if isinstance(self.written, dict | list) or isinstance(self.fresh, dict | list):
+            return f"in results.json, `{self.place}` has other entries than a new run gives"
+        return (
+            f"in results.json, `{self.place}` is {str(self.written)[:80]}, and a new run gives {str(self.fresh)[:80]}"
+        )
+
+
+def differences(
+    written: Any, fresh: Any, path: tuple[str, ...] = (), scale: float = 0.0, *, exact: bool = False
+) -> Iterator[Difference]:
     if isinstance(written, dict) and isinstance(fresh, dict) and written.keys() == fresh.keys():
         exact = (
             exact
@@ -26,21 +47,26 @@ def differences(written: Any, fresh: Any, path: str = "", scale: float = 0.0, *,
             if isinstance(fresh.get(key), float) and isinstance(fresh.get("lower", 0.0), float):
                 scale = abs(fresh[key] - fresh.get("lower", 0.0))
         for key in fresh:
-            yield from differences(written[key], fresh[key], f"{path}.{key}", scale, exact=exact)
+            yield from differences(written[key], fresh[key], (*path, key), scale, exact=exact)
     elif isinstance(written, list) and isinstance(fresh, list) and len(written) == len(fresh):
         for index, (one, other) in enumerate(zip(written, fresh, strict=True)):
-            yield from differences(one, other, f"{path}.{index}", scale, exact=exact)
-    elif isinstance(written, dict | list) or isinstance(fresh, dict | list):
-        yield f"`{path[1:] or 'the top level'}` has other entries than it should"
-    elif isinstance(written, bool) != isinstance(fresh, bool) or not _agree(written, fresh, path, scale, exact):
-        yield f"`{path[1:]}` is {str(written)[:80]}, and should be {str(fresh)[:80]}"
+            yield from differences(one, other, (*path, str(index)), scale, exact=exact)
+    elif isinstance(written, float) and isinstance(fresh, float):
+        yield from _between_floats(written, fresh, path, scale, exact)
+    elif isinstance(written, bool) != isinstance(fresh, bool) or written != fresh:
+        yield Difference(path, written, fresh)
 
 
-def _agree(written: Any, fresh: Any, path: str, scale: float, exact: bool) -> bool:
-    key = path.rpartition(".")[2]
-    word = key.rpartition("_")[2]
-    if not (isinstance(written, float) and isinstance(fresh, float)) or key in _DECLARED or (exact and word in _BOUNDS):
-        return bool(written == fresh)
+def _between_floats(
+    written: float, fresh: float, path: tuple[str, ...], scale: float, exact: bool
+) -> Iterator[Difference]:
+    if written == fresh:
+        return
+
+    word = path[-1].rpartition("_")[2]
     # A share or a critical value does not grow with the outcome's units, so neither may its tolerance.
     scale = scale if word in _IN_THE_INTERVALS_UNITS else min(scale, 1.0)
-    return math.isclose(written, fresh, rel_tol=TOLERANCE, abs_tol=TOLERANCE * scale)
+    if path[-1] in _DECLARED or not math.isclose(written, fresh, rel_tol=TOLERANCE, abs_tol=TOLERANCE * scale):
+        yield Difference(path, written, fresh)
+    elif exact and word in _BOUNDS:
+        yield Difference(path, written, fresh, is_slight=True)

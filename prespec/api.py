@@ -112,7 +112,11 @@ class Spec:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(VERSION, self.path.name, self.sha256, self.plan.digest(), listed(self.source))
+        from prespec.environment import environment
+
+        return Provenance(
+            VERSION, self.path.name, self.sha256, self.plan.digest(), listed(self.source), dict(environment())
+        )
 
     def __repr__(self) -> str:
         return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"
@@ -227,14 +231,26 @@ class Spec:
         data: Data = None,
         *,
         with_data: bool = False,
+        with_certificate: bool = False,
         scheduler: Scheduler = None,
     ) -> list[str]:
-        """Verify a run's output, and put it in a zip file with the spec and the lock. Gives the names in the archive."""
+        """Verify a run's output, and put it in a zip file with the spec and the lock. Gives the names in the archive.
+
+        The certificate has values for single units, so it goes in only `with_data` or `with_certificate`.
+        """
         from prespec.bundle import write_bundle
 
         self.verify(folder, data, scheduler=scheduler)
         with self._context(data) if with_data else nullcontext() as context:
-            return write_bundle(self.plan, self.path, self.content, Path(folder), Path(archive), context)
+            return write_bundle(
+                self.plan,
+                self.path,
+                self.content,
+                Path(folder),
+                Path(archive),
+                context,
+                with_certificate=with_certificate,
+            )
 
     def sample(
         self,

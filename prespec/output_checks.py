@@ -12,18 +12,23 @@ from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, Verific
 from prespec_reports.document import Document
 from prespec_runtime.results.study import Results
 
-_HOLD = "the results and the certificate hold, but"
+_HOLD = "the results hold, but"
 _VERSION, _DIGEST = re.compile(r"[0-9][0-9a-z.+]{0,39}"), re.compile("[0-9a-f]{64}")
+_WORD = re.compile(r"[\w.+!-]{1,80}")
 _TYPST = re.compile(rb"/Creator ?\((Typst [\w.-]{1,20})\)")
 
 
 class _Differs(Exception):
     """A file is not what the results draw as."""
 
+    def __init__(self, file: str, fault: str = "", remedy: str = "") -> None:
+        self.file = file
+        self.fault = fault or f"{file} does not say what results.json says"
+        self.remedy = remedy
+
 
 def checked_formats(folder: Path, results: Results) -> list[str]:
     """Says which files were checked and which were not, or raises `VerificationError`."""
-    _check_stamps(folder, results)
     shown, checked = document(results), []
     try:
         for name in formats_held(folder):
@@ -34,7 +39,7 @@ def checked_formats(folder: Path, results: Results) -> list[str]:
             place, title = FORMATS[name].place, FORMATS[name].title
             checked.append(counted(len(files_of(name, folder)), f"{title} table") if "*" in place else place)
     except _Differs as difference:
-        raise _explained(str(difference), folder, results.provenance.prespec) from None
+        raise _explained(difference, folder, results.provenance.prespec) from None
     said = [f"The report says what the results say, in {listing(checked, '')}."]
     if others := _other_files(folder):
         said.append(f"NOT CHECKED: {listing(others)}, which prespec did not write.")
@@ -44,19 +49,22 @@ def checked_formats(folder: Path, results: Results) -> list[str]:
 def html_agrees(folder: Path, results: Results) -> bool:
     try:
         _check_text("html", folder, document(results))
-    except (_Differs, VerificationError):
+    except _Differs:
         return False
     except nonsense():
         return False
     return True
 
 
-def _check_stamps(folder: Path, results: Results) -> None:
-    """A new run cannot confirm these, and the report prints them. So they must not be able to hold a sentence."""
+def check_stamps(folder: Path, results: Results) -> None:
+    """A new run cannot confirm these, and the report or a message prints them. So they must not be able to hold a sentence."""
     made = results.provenance
     digests = made.spec_sha256, *(file.sha256 for file in results.inputs)
-    if not (_VERSION.fullmatch(made.prespec) and all(map(_DIGEST.fullmatch, digests))):
-        message = "the output was altered: in results.json, prespec's version or a file's digest is some other text"
+    words = *made.environment, *made.environment.values()
+    if not (
+        _VERSION.fullmatch(made.prespec) and all(map(_DIGEST.fullmatch, digests)) and all(map(_WORD.fullmatch, words))
+    ):
+        message = "the output was altered: in results.json, a version or a file's digest is some other text"
         raise _failure(Code.ALTERED_OUTPUT, message, "Do not rely on this folder. Run the study again.", folder)
 
 
@@ -68,13 +76,14 @@ def _redraw(folder: Path) -> str:
     return f"`prespec report {shlex.quote(str(folder))}`"
 
 
-def _explained(file: str, folder: Path, made_by: str) -> VerificationError:
-    remedy = f"Do not rely on it. Draw it again with {_redraw(folder)}, and verify again."
+def _explained(difference: _Differs, folder: Path, made_by: str) -> VerificationError:
+    """Another version may also have drawn other tables, or named them otherwise."""
+    remedy = difference.remedy or f"Do not rely on it. Draw it again with {_redraw(folder)}, and verify again."
     if made_by == VERSION:
-        message = f"the output was altered: {_HOLD} {file} does not say what results.json says"
+        message = f"the output was altered: {_HOLD} {difference.fault}"
         return _failure(Code.ALTERED_OUTPUT, message, remedy, folder)
     versions = f"the results are from prespec {made_by}, and this is prespec {VERSION}"
-    message = f"{_HOLD} {file} was drawn by another version, or has been edited: {versions}"
+    message = f"{_HOLD} {difference.file} was drawn by another version, or has been edited: {versions}"
     return _failure(Code.OTHER_VERSION, message, remedy, folder)
 
 
@@ -82,8 +91,8 @@ def _read(folder: Path, file: str) -> bytes:
     try:
         return (folder / file).read_bytes()
     except OSError as error:
-        message = f"the output was altered: {_HOLD} {file} cannot be read ({error.strerror})"
-        raise _failure(Code.ALTERED_OUTPUT, message, f"Draw it again with {_redraw(folder)}.", folder) from None
+        fault = f"{file} cannot be read ({error.strerror})"
+        raise _Differs(file, fault, f"Draw it again with {_redraw(folder)}.") from None
 
 
 def _check_text(name: str, folder: Path, shown: Document) -> None:
@@ -92,8 +101,8 @@ def _check_text(name: str, folder: Path, shown: Document) -> None:
         if with_unix_lines(_read(folder, file)) != with_unix_lines(data):
             raise _Differs(file)
     if strays := [file for file in files_of(name, folder) if file not in drawn]:
-        message = f"the output was altered: {_HOLD} the report has no such table as {listing(strays)}"
-        raise _failure(Code.ALTERED_OUTPUT, message, "Delete or rename what is not the report's.", folder)
+        fault = f"the report has no such table as {listing(strays)}"
+        raise _Differs(strays[0], fault, "Delete or rename what is not the report's.")
 
 
 def _check_pdf(folder: Path, shown: Document) -> None:

@@ -3,16 +3,23 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
 import prespec
+from prespec import causes
 from prespec.cli import main
+from prespec.environment import environment
 from prespec.reporting import document
 from prespec_reports.html import render_html
+from prespec_reports.typesetting import width
 from prespec_runtime.results.study import Results
+from prespec_runtime.solver import conic
 from studies import block, csv_text, write_study
 
 
@@ -100,8 +107,14 @@ def test_an_exact_bound_cannot_be_shaved_even_with_a_report_to_match(study):
 
 
 def test_a_missing_file_is_named(study):
-    (study / "out/certificate.json").unlink()
-    assert "certificate.json" in verify(study).stderr
+    (study / "out/results.json").unlink()
+    assert re.search("E604.*results.json", verify(study).stderr)
+
+
+def test_a_wrong_path_accuses_nobody(study):
+    shutil.rmtree(study / "out")
+    done = verify(study)
+    assert done.exit_code == 1 and "E501" in done.stderr and "altered" not in done.stderr
 
 
 def forge(study, change):
@@ -148,3 +161,163 @@ def test_verify_says_where_the_report_names_other_files(study):
     edit(study / "out/results.json", '"file": "forecasts.csv"', '"file": "official figures"')
     assert CliRunner().invoke(main, ["report", str(study / "out")]).exit_code == 0
     assert re.search('NOT CHECKED: .*"official figures" \\(here "forecasts.csv"', verify(study).output)
+
+
+# Bundles
+
+
+def bundled(study, *options):
+    """What the command says, and the unpacked archive."""
+    words = ["bundle", str(study / "mergers.prespec"), str(study / "out"), *options]
+    done = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert done.exit_code == 0
+    zipfile.ZipFile(study / "mergers-bundle.zip").extractall(there := study / "auditor")
+    return done.stdout, there
+
+
+def test_a_bundle_without_data_has_no_certificate_and_verifies_once_the_data_come(study):
+    said, there = bundled(study)
+    assert not (there / "report/certificate.json").exists()
+    for text in (said, " ".join((there / "VERIFY.txt").read_text().split())):
+        assert "no number or verdict in it can be checked" in text and "--with-certificate" in text
+        assert "It is not anonymous" in text and "influential" not in text
+
+    for table in study.glob("*.csv"):
+        shutil.copy(table, there)
+    checked = "\n".join(prespec.load(there / "mergers.prespec").verify(there / "report"))
+    assert "the bounds of `shape` were proved anew" in checked and "NOT CHECKED" not in checked
+
+
+@pytest.mark.parametrize("option", ["--with-certificate", "--with-data"])
+def test_a_bundle_has_the_certificate_when_asked(study, option):
+    said, there = bundled(study, option)
+    assert (there / "report/certificate.json").read_bytes() == (study / "out/certificate.json").read_bytes()
+    assert "as confidential as the data" in said
+
+
+def test_without_a_certificate_a_bound_cannot_leave_out_what_is_attained(study):
+    (study / "out/certificate.json").unlink()
+    done = forge(study, lambda results: results["analyses"]["shape"]["pairs"]["logit"]["blp"].update(lower=50.0))
+    assert "E604" in done.stderr and "pairs.logit.blp.lower" in done.stderr
+
+
+def test_without_a_certificate_a_looser_bound_is_inconclusive(study):
+    (study / "out/certificate.json").unlink()
+    done = forge(study, lambda results: results["analyses"]["shape"]["models"]["blp"].update(upper=500.0))
+    assert done.exit_code == 3 and "E603" in done.stderr and "Verify with the certificate" in done.stderr
+
+
+# Other versions, honest and forged
+
+
+def test_widths_do_not_depend_on_the_order_of_a_sum():
+    assert width("il" * 9 + "Aa" * 7) == width("Aa" * 7 + "il" * 9) == pytest.approx(14.79)
+
+
+def test_the_results_record_their_environment(study):
+    recorded = json.loads((study / "out/results.json").read_bytes())["provenance"]["environment"]
+    assert recorded["numpy"] == np.__version__ and recorded["python"] == sys.version.split()[0]
+    assert forge(study, lambda results: results["provenance"].pop("environment")).exit_code == 0
+
+
+DISGUISES = {
+    "version": lambda results: results["provenance"].update(prespec="0.2.0"),
+    "libraries": lambda results: results["provenance"].update(environment=dict.fromkeys(environment(), "0.1")),
+    "bytes": lambda results: results["inputs"][0].update(sha256="0" * 64),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+@pytest.mark.parametrize("has_certificate", [True, False])
+def test_no_disguise_excuses_a_flipped_verdict(study, disguise, has_certificate):
+    if not has_certificate:
+        (study / "out/certificate.json").unlink()
+    forge(study, DISGUISES[disguise])
+    assert "E604" in forge(study, lambda r: r["claims"]["blp_dominates_logit"].update(verdict="refuted")).stderr
+
+    done = forge(study, lambda r: r["claims"]["blp_dominates_logit"].update(lower=1.0, upper=2.0))
+    assert done.exit_code == 3 and "Do not rely" in done.stderr
+    assert (
+        "E604" if disguise == "libraries" else "is refuted in results.json and supported in a new run"
+    ) in done.stderr
+
+
+def test_a_spoilt_certificate_does_not_keep_the_verdicts_from_being_compared(study):
+    edit(study / "out/certificate.json", '"numerators":"', '"numerators":"9')
+    forge(study, DISGUISES["version"])
+    done = forge(study, lambda r: r["claims"]["blp_dominates_logit"].update(verdict="refuted", lower=1.0, upper=2.0))
+    assert "is refuted in results.json and supported in a new run" in done.stderr
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("formats/*")), ids=lambda folder: folder.name)
+def test_output_of_an_earlier_release_is_never_called_altered(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "study")
+    with pytest.raises(prespec.VerificationError, match="E603"):
+        prespec.load(copy / "study.prespec").verify(copy)
+
+
+def test_tables_that_another_version_named_otherwise_are_no_alteration(study):
+    assert CliRunner().invoke(main, ["report", str(study / "out"), "--format", "csv"]).exit_code == 0
+    assert forge(study, DISGUISES["version"]).exit_code == 0
+    next((study / "out/tables").glob("table-01*")).rename(study / "out/tables/table-01-as-it-was.csv")
+    assert "E603" in verify(study).stderr
+
+
+def simulated_rows(count):
+    random = np.random.RandomState(1)
+    a, b, t = random.normal(size=(3, count)).round(2)
+    return csv_text(
+        id=range(count), g=np.arange(count) % 12, a=a, b=b, t=t, y=(a + t + random.normal(size=count)).round(2)
+    )
+
+
+ROWS = block('data d from "d.csv"', "key id", "frozen g: category", "frozen a, b, t: number", "y: number")
+
+
+def test_another_solver_may_end_elsewhere(tmp_path, monkeypatch):
+    """In the verdicts as registered, and in a folder without its certificate."""
+    restrictions = (
+        "restrict near: sum((tau - y)^2) <= 3",
+        "restrict m: mean(tau - y) <= 0",
+        "restrict n: mean(t * (tau - y)) <= 0",
+    )
+    blocks = ROWS + block(
+        "compare c on d", "forecast a, b", "box [y - 2, y + 2]", *restrictions, "claim wins: a beats b"
+    )
+    prespec.load(path := write_study(tmp_path, blocks, d=simulated_rows(8))).lock()
+    edit(path, "<= 3", "<= 2")
+    (spec := prespec.load(path)).amend("A smaller ellipsoid.")
+    (outcome := spec.run()).save(out := tmp_path / "out")
+
+    monkeypatch.setattr(conic, "_SETTINGS", conic._SETTINGS | {"max_step_fraction": 0.9})
+    assert spec.run().results.registration.as_registered != outcome.results.registration.as_registered
+    assert spec.verify(out)
+    (out / "certificate.json").unlink()
+    assert spec.verify(out)
+
+
+@pytest.mark.parametrize(
+    ("learner", "library", "code"),
+    [("boosting", "lightgbm", "E603"), ("boosting", "highspy", "E604"), ("ols", "numpy", "E604")],
+)
+def test_a_library_explains_only_the_numbers_that_depend_on_it(tmp_path, monkeypatch, learner, library, code):
+    lines = "outcome y", "treatment t", "controls a, b", "block g", "drift none", f"learner {learner}", "repeats 1"
+    spec = prespec.load(write_study(tmp_path, ROWS + block("effect e on d", *lines), d=simulated_rows(120)))
+    (outcome := spec.run()).results.analyses["e"].estimate += 0.01
+    outcome.save(tmp_path / "out")
+
+    monkeypatch.setattr(causes, "environment", lambda: environment() | {library: "99.0"})
+    with pytest.raises(prespec.VerificationError, match=code):
+        spec.verify(tmp_path / "out")
+
+
+def test_rows_without_a_key_may_be_named_otherwise_once_their_folder_is_saved_again(tmp_path):
+    blocks = block('data d from "rows"', "frozen a, b: number", "y: number") + block("cohort k from d", "missing drop")
+    blocks += block("compare c on k", "forecast a, b", "box [y, y + 1]")
+    (tmp_path / "rows").mkdir()
+    (text := tmp_path / "rows/part.csv").write_text(csv_text(a=[1, 2, None], b=[2, 4, 5], y=[1, 3, 3]))
+    (spec := prespec.load(write_study(tmp_path, blocks))).run().save(tmp_path / "out")
+
+    pl.read_csv(text).write_parquet(text.with_suffix(".parquet"))
+    text.unlink()
+    assert any("NOT CHECKED: `analyses.c.dropped_rows.keys`" in line for line in spec.verify(tmp_path / "out"))

@@ -104,15 +104,27 @@ def verify(
 @spec_argument
 @click.argument("folder", type=PATH, required=False)
 @click.option("--out", type=PATH, help="The archive. [default: NAME-bundle.zip, beside NAME.prespec]")
-@click.option("--with-data", is_flag=True, help="Include the data files, whole.")
+@click.option("--with-data", is_flag=True, help="Include the data files, whole, and the certificate.")
+@click.option("--with-certificate", is_flag=True, help="Include the certificate, which has values for single units.")
 @data_option
 @scheduler_option
 def bundle(
-    spec: Path, folder: Path | None, out: Path | None, with_data: bool, data: dict[str, str], scheduler: str | None
+    spec: Path,
+    folder: Path | None,
+    out: Path | None,
+    with_data: bool,
+    with_certificate: bool,
+    data: dict[str, str],
+    scheduler: str | None,
 ) -> None:
     """Put the spec, the lock and a run's output in one archive."""
+    from prespec.bundle import notes_on
+
     study, archive = api.load(spec), out or spec.with_name(f"{spec.stem}-bundle.zip")
-    names = study.bundle(folder or report_folder(spec), archive, data, with_data=with_data, scheduler=scheduler)
+    folder = folder or report_folder(spec)
+    names = study.bundle(
+        folder, archive, data, with_data=with_data, with_certificate=with_certificate, scheduler=scheduler
+    )
     say(f"Wrote {archive}:", names)
-    if any(getattr(call, "restrictions", None) for call in study.plan.analyses):
-        say("Its certificate has a value for each unit, and is as confidential as the data.")
+    for note in notes_on(names, folder, with_data=with_data):
+        say(f"\n{note}")

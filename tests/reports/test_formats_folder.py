@@ -159,7 +159,7 @@ def test_a_pdf_from_another_typst_is_not_verified():
 def test_a_bundle_carries_every_format_and_nothing_else():
     before = files()
     Path("out/tables/mine.csv").write_text("mine")
-    assert cli("bundle", "castle.prespec", "out").exit_code == 0
+    assert cli("bundle", "castle.prespec", "out", "--with-certificate").exit_code == 0
     with zipfile.ZipFile("castle-bundle.zip") as archive:
         carried = {f"out/{name[7:]}": archive.read(name) for name in archive.namelist() if name.startswith("report/")}
     assert carried == before
@@ -178,7 +178,7 @@ def test_a_report_that_another_version_drew_is_drawn_again_and_then_verifies():
     Path("out/results.json").write_text(json.dumps(results))
     Path("out/report.html").write_text("as version 0.1.0 drew it")
     done = cli(*VERIFY)
-    assert done.exit_code == 3 and "the results and the certificate hold" in done.stderr
+    assert done.exit_code == 3 and "the results hold" in done.stderr
     assert "drawn by another version" in done.stderr and "prespec report out" in done.stderr
     assert cli("report", "out", "--format", "md,pdf,csv,latex").exit_code == 0
     assert cli(*VERIFY).exit_code == 0

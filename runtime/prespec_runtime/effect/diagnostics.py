@@ -38,7 +38,7 @@ def influence(fit: CrossFit, repeat: Repeat, *, refit: bool) -> list[Influence]:
 
 
 def binned_residuals(weights: Floats, residuals: Floats) -> list[tuple[float, float]]:
-    """Means in equally spaced bins of the treatment's residual, so that no single row is shown."""
+    """Means in equally spaced bins of the treatment's residual. With few rows, a bin may hold just one."""
     treatment, outcome = residuals
     spread = np.sqrt(weights @ treatment**2) or 1
     code = np.clip((treatment / spread + 2.5) * _BINS / 5 + 0.37, 0, _BINS - 1).astype(np.intp)

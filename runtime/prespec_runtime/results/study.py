@@ -102,6 +102,8 @@ class Provenance(Struct, frozen=True):
     plan_sha256: str
     spec_text: str | None = None
     """In the formatter's layout, without its comments or the folders of an absolute path."""
+    environment: dict[str, str] = {}
+    """The platform, and the versions of Python and of the numerical libraries. Empty in results from before version 0.3."""
 
 
 class Results(Struct, frozen=True):
