@@ -11,6 +11,7 @@ from prespec_grammar.layout import Unparsable, formatted
 from prespec_grammar.lines import comments
 
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def format_file(path: Path, *, write: bool) -> bool:
@@ -23,7 +24,11 @@ def format_file(path: Path, *, write: bool) -> bool:
         laid_out = safely_formatted(old.decode("utf-8-sig", "surrogateescape"), str(path))
     except Unparsable:
         raise _faults(path, old) from None
-    if (new := laid_out.encode("utf-8", "surrogateescape")) == old:
+
+    # Git chooses the line ends of a checkout, so they are kept: the first line's stands for all.
+    first_end = _LINE_END.search(old)
+    new = laid_out.encode("utf-8", "surrogateescape").replace(b"\n", first_end[0] if first_end else b"\n")
+    if new == old:
         return False
     if write:
         write_together(path.resolve().parent, {path.resolve().name: new})

@@ -236,7 +236,15 @@ def test_the_mode_and_a_link_stay(messy):
 def test_other_faults_and_other_encodings_pass_through(messy):
     messy.write_bytes(b'\xef\xbb\xbfstudy  "caf\xe9"{seed x}# \xff\xa0\r\n')
     assert format_file(messy, write=True)
-    assert messy.read_bytes() == b'study "caf\xe9" {\n  seed x\n}  # \xff\xa0\n'
+    assert messy.read_bytes() == b'study "caf\xe9" {\r\n  seed x\r\n}  # \xff\xa0\r\n'
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_file_keeps_its_line_ends(messy, ending):
+    messy.write_text(MESSY, encoding="utf-8", newline=ending)
+    assert format_file(messy, write=True)
+    assert messy.read_bytes() == TIDY.replace("\n", ending).encode()
+    assert not format_file(messy, write=False)
 
 
 @pytest.mark.parametrize(
