@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -16,6 +17,8 @@ MOST_BYTES = 100_000
 _SHA256 = "2.16.840.1.101.3.4.2.1"
 # The DER tags of the response, its token, the token's content, the signed data and its certificates.
 _TO_CERTIFICATES = 0x30, 0x30, 0xA0, 0x30, 0xA0
+# The start of a response, up to its status, if that is 1. RFC 3161, section 2.4.2.
+_GRANTED_WITH_MODS = re.compile(rb"\A((?:\x30(?:[\x00-\x7f]|\x81.|\x82..|\x83...)){2}\x02\x01)\x01", re.DOTALL)
 _RETRY = "Check the address, try again later, or name another RFC 3161 authority."
 
 
@@ -29,7 +32,7 @@ def stamp(digest: str, url: str) -> str:
     request = TimestampRequestBuilder().data(digest.encode()).hash_algorithm(HashAlgorithm.SHA256).build()
     answer = _post(url, request.as_bytes())
     with _decoding(lambda reason: failure("did not answer with a time stamp that can be read", reason)):
-        response = decode_timestamp_response(_sort_certificates(answer))
+        response = decode_timestamp_response(_for_the_library(answer))
         if response.status != PKIStatus.GRANTED:
             reason = " ".join([f"Its status is {PKIStatus(response.status).name}.", *response.status_string])
             raise failure("did not grant the request", reason[:400])
@@ -61,7 +64,7 @@ def stamped_at(digest: str, token: str, roots: Path) -> str:
     with _decoding(lambda _: failure(f"`{roots}` is not a file of PEM certificates", give_roots)):
         verifier = rfc3161_client.VerifierBuilder(roots=load_pem_x509_certificates(pem)).build()
     with _decoding(lambda reason: failure(f"{subject} cannot be read", restore, reason)):
-        response = rfc3161_client.decode_timestamp_response(_sort_certificates(base64.b64decode(token, validate=True)))
+        response = rfc3161_client.decode_timestamp_response(_for_the_library(base64.b64decode(token, validate=True)))
         if response.status != rfc3161_client.PKIStatus.GRANTED:
             raise failure(f"{subject} was not granted", restore)
         imprint = response.tst_info.message_imprint
@@ -77,6 +80,11 @@ def stamped_at(digest: str, token: str, roots: Path) -> str:
 
 def _imprint(digest: str) -> bytes:
     return hashlib.sha256(digest.encode()).digest()
+
+
+def _for_the_library(response: bytes) -> bytes:
+    """rfc3161-client takes only the status `granted`. `grantedWithMods` has as good a token, and no status is signed."""
+    return _sort_certificates(_GRANTED_WITH_MODS.sub(lambda start: start[1] + b"\0", response))
 
 
 def _sort_certificates(der: bytes, path: tuple[int, ...] = _TO_CERTIFICATES) -> bytes:

@@ -201,6 +201,15 @@ def test_an_authority_that_answers_badly(authority, status, body, words):
     assert len(authority.queries) == 1
 
 
+def test_a_time_stamp_that_is_granted_with_modifications(authority):
+    granted, with_modifications = bytes.fromhex("3003020100"), bytes.fromhex("3003020101")
+    authority.answer = lambda query: (200, authority.reply(query).replace(granted, with_modifications, 1))
+    token = stamp(DIGEST, authority.url)
+    (authority.folder / "stored.tsr").write_bytes(base64.b64decode(token))
+    assert b"Granted with modifications" in authority.openssl("ts -reply -config openssl.cnf -in stored.tsr -text")
+    assert stamped_at(DIGEST, token, authority.roots)
+
+
 def test_an_authority_that_rejects_the_request(make_authority):
     authority = make_authority(settings="digests = sha512")
     with fails(PrespecError, "REJECTION. Message digest algorithm is not supported"):
