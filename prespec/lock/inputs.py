@@ -23,6 +23,7 @@ from prespec_runtime.tables.cohort import early_cohorts
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ids import plain_id
 from prespec_runtime.tables.partitions import is_partitioned, partitions
+from prespec_runtime.tables.pointers import store_of
 from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
 from prespec_runtime.tables.table import Table, canonical
 from prespec_runtime.tables.typed import Held
@@ -163,7 +164,7 @@ def is_at_hand(source: Path | Held) -> bool:
     if isinstance(source, Held):
         return True
     files = [file.path for file in partitions(source)] if is_partitioned(source) else [source]
-    return bool(files) and all(file.is_file() and os.access(file, os.R_OK) for file in files)
+    return bool(files) and all(file.is_file() and os.access(file, os.R_OK) and not store_of(file) for file in files)
 
 
 def _rows(keys: list[str]) -> str:

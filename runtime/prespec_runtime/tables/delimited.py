@@ -27,6 +27,9 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_ROWS = 100
 _HEADER_BYTES = 2**20
 _GLIMPSED = 200
+MAX_COLUMNS = 100_000
+_MOST_SEPARATORS = 5_000_000
+"""In one line, whether or not they are inside quotes."""
 
 
 class Text(Origin, Protocol):
@@ -125,12 +128,16 @@ def delimited_sheet(
     header = _find_header(source, wanted, separators)
     above = _lines_above_data(source, header, conventions.skip)
     numbered = header._replace(line=above + lines_before)
-    blocks = partial(source.blocks, above)
+
+    def blocks() -> Iterator[bytes]:
+        return _with_short_lines(source.blocks(above), header.separator, source.name)
+
     body = (
         _as_written(blocks, numbered, folded=False)
         or _as_written(blocks, numbered, folded=True)
         or _regularised(blocks(), numbered, source.name, conventions.ends_at_gap)
     )
+    header = header._replace(cells=header.cells[: body.width])
     reading = f"{kind}, separated by {SEPARATORS[header.separator]}, header on line {header.line}"
     mark = "." if header.separator == "," else None
     lines, unit = (row_of(body.lines), "row") if row_of else (body.lines, "line")
@@ -169,6 +176,8 @@ class _Body(NamedTuple):
     first: list[odd_rows.Row]
     last: list[odd_rows.Row]
     gaps: Sequence[odd_rows.Gap] = ()
+    width: int | None = None
+    """The number of cells in a record, if that may be fewer than the header has."""
 
 
 def _records(blocks: Iterable[bytes], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -197,15 +206,19 @@ def _lines_above_data(source: Text, header: _Header, skip: int) -> int:
 
 def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterable[str]) -> _Header:
     head, file, candidates = next(source.blocks(), b"")[:_HEADER_BYTES], source.name, []
-    last_line = len(head)
+    last_line, is_too_wide = len(head), False
     for separator in separators:
         for line, raw in islice(_records([head], separator, strict=False), _HEADER_ROWS):
             if line > last_line:
                 break
-            if any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):
+            if len(raw) > MAX_COLUMNS:
+                is_too_wide = True
+            elif any(cells := [unicodedata.normalize("NFC", cell.strip()) for cell in raw]):
                 candidates.append(_Header(separator, cells, line, absent_from(cells, wanted)))
                 if not candidates[-1].missing and sum(map(bool, cells)) > 1:
                     last_line = line
+    if is_too_wide and all(header.missing or len(header.cells) == 1 for header in candidates):
+        raise _too_wide(file, f"more than {MAX_COLUMNS:,} columns")
     if not candidates:
         raise refusal(Code.FILE, f"`{file}` is empty", "Give it a header line and its rows.", place=file)
     best = min(
@@ -218,6 +231,19 @@ def _find_header(source: Text, wanted: Sequence[ColumnSpec], separators: Iterabl
         remedy = 'Save it as CSV in UTF-8. If it is text in UTF-16, add `encoding "utf-16"` to the `data` block.'
         raise refusal(Code.FILE, f"`{file}` is not text in UTF-8", remedy, place=file)
     raise no_such_columns(best.missing, best.cells, file, f"{file}, line {best.line}")
+
+
+def _too_wide(file: str, what: str) -> PrespecError:
+    return refusal(Code.LIMIT, f"`{file}` has {what}", "Delete the columns that are empty or unused.", place=file)
+
+
+def _with_short_lines(blocks: Iterable[bytes], separator: str, file: str) -> Iterator[bytes]:
+    """The blocks, unless a line's cells alone would fill the memory."""
+    mark = separator.encode()
+    for block in blocks:
+        if len(block) > _MOST_SEPARATORS and any(line.count(mark) > _MOST_SEPARATORS for line in io.BytesIO(block)):
+            raise _too_wide(file, f"a line with more than {_MOST_SEPARATORS:,} {SEPARATORS[separator]}")
+        yield block
 
 
 def _as_written(blocks: Callable[[], Iterable[bytes]], header: _Header, *, folded: bool) -> _Body | None:
@@ -272,10 +298,10 @@ def _regularised(body: Iterable[bytes], header: _Header, file: str, ends_at_gap:
                 widths.add(len(cells))
                 if len(cells) != width:
                     odd = odd or _ragged(file, line, cells, header, below_gap=after_gap or bool(gaps))
-                    cells = cells if len(cells) < named or any(cells[width:]) else (cells + [""] * width)[:width]
                 # Empty cells at the end do no harm if every row has as many.
-                if odd and (len(widths) > 1 or len(cells) != width):
+                if odd and (len(widths) > 1 or len(cells) < named or any(cells[width:])):
                     raise odd
+                cells = cells[:width]
                 if after_gap and len(gaps) < odd_rows.MOST_GAPS:
                     gaps.append(odd_rows.Gap(len(lines), list(recent), cells))
                 after_gap = False
@@ -291,7 +317,8 @@ def _regularised(body: Iterable[bytes], header: _Header, file: str, ends_at_gap:
         remedy = "Close the quote at the end of its cell, and write a quote inside a cell twice."
         raise refusal(Code.ROW, "this row has a stray quote", remedy, place=f"{file}, line {line}") from None
     block = out.getvalue().encode()
-    return _Body([block].copy, np.array(lines, dtype=np.intp), b"", _cells(block, header.separator), list(recent), gaps)
+    first, starts = _cells(block, header.separator), np.array(lines, dtype=np.intp)
+    return _Body([block].copy, starts, b"", first, list(recent), gaps, min(widths, default=None))
 
 
 def _ragged(file: str, line: int, cells: list[str], header: _Header, *, below_gap: bool) -> PrespecError:

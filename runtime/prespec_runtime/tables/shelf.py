@@ -10,6 +10,7 @@ from prespec_runtime.context import Context
 from prespec_runtime.tables.ids import ReadWithPoints
 from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.partitions import is_partitioned, partitions
+from prespec_runtime.tables.pointers import store_of
 from prespec_runtime.tables.sheet import folded
 from prespec_runtime.tables.table import Table, read_table
 from prespec_runtime.tables.typed import Held
@@ -68,6 +69,8 @@ def _is_empty(path: Path | Held) -> bool:
         return path.frame.is_empty()
     if is_partitioned(path):
         return not partitions(path)
+    if store_of(path):
+        return False
     try:
         small = path.stat().st_size < 1024 and path.is_file()
         return small and not path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()

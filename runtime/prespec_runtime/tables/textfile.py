@@ -14,11 +14,13 @@ from typing import Self
 import numpy as np
 
 from prespec_compiler.diagnostics import Code, refusal
+from prespec_runtime.tables.pointers import refuse_pointer
 
 MAX_UNPACKED = 2**34
 _ALWAYS_UNPACKED, _MOST_PACKED = 2**28, 200
 _BLOCK = 2**22
 _LONGEST_HEADER = 2**20
+_MOST_EMPTY_LINES = 10_000_000
 
 
 class DataFile:
@@ -53,10 +55,16 @@ class DataFile:
                 if not block.endswith(b"\n\n") and block.endswith(b"\n") and block != b"\n" and not empty:
                     yield block
                 elif lines := block.rstrip(b"\n"):
+                    self._require_short_gap(empty + len(lines) - len(lines.lstrip(b"\n")))
                     yield b"\n" * empty + lines + b"\n"
                     empty = max(0, len(block) - len(lines) - 1)
                 else:
                     empty += len(block)
+
+    def _require_short_gap(self, empty_lines: int) -> None:
+        if empty_lines > _MOST_EMPTY_LINES:
+            message = f"`{self.name}` has more than {_MOST_EMPTY_LINES:,} empty lines between two rows"
+            raise refusal(Code.LIMIT, message, "Remove them.", place=str(self.path))
 
     def _lines(self, raw: io.BufferedReader, skipped: int) -> Iterator[bytes]:
         is_packed = self.path.suffix.lower() == ".gz"
@@ -86,6 +94,7 @@ class DataFile:
     @contextmanager
     def opened(self, kind: str, *faults: type[BaseException]) -> Iterator[io.BufferedReader]:
         """`faults` are what the reader of this kind of file raises on a damaged one."""
+        refuse_pointer(self.path, self.name)
         raw, faults = None, (OSError, ValueError, EOFError, *faults)
         try:
             if self.path.exists() and not self.path.is_file():

@@ -21,6 +21,7 @@ from prespec_runtime.tables.delimited import delimited_sheet
 from prespec_runtime.tables.formulas import awaits_calculation, uncalculated_cells
 from prespec_runtime.tables.sheet import Sheet
 from prespec_runtime.tables.textfile import DataFile
+from prespec_runtime.tables.workbook_limits import require_few_settings, require_short_rows
 
 _MOST_ROWS = 2**20
 _MOST_GAPS = 20_000_000
@@ -136,6 +137,7 @@ def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, _Grid]:
     with source.opened("an Excel workbook", *_FAULTS) as raw, warnings.catch_warnings(action="ignore"):
         archive = zipfile.ZipFile(raw)
         source.require_unpacked_size(sum(member.file_size for member in archive.infolist()))
+        require_few_settings(archive, source.name)
         book = load_workbook(raw, read_only=True, data_only=True, keep_links=False)
         titles = [sheet.title for sheet in book.worksheets]
         if title is not None and title not in titles:
@@ -150,12 +152,12 @@ def _grids(source: DataFile, title: str | None, mark: str) -> dict[str, _Grid]:
 
 
 def _grid(sheet: Any, mark: str, file: str, has_placeholders: bool) -> _Grid:
-    rows = _texts(sheet, mark, file)
-
     # openpyxl lists no merged cells when it streams a sheet, and does not tell an absent value from an empty one.
     with sheet._get_source() as stream:
         xml = stream.read()
+    require_short_rows(xml)
 
+    rows = _texts(sheet, mark, file)
     for cells in uncalculated_cells(xml, has_placeholders):
         for texts in rows[cells.top - 1 : cells.bottom]:
             for position in range(cells.left - 1, min(cells.right, len(texts))):
