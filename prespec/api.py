@@ -18,6 +18,7 @@ from prespec.version import VERSION
 from prespec_compiler.compiler import MAX_SPEC_SIZE, compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, did_you_mean, listing, refusal, render
 from prespec_compiler.plan import Plan
+from prespec_runtime.libraries import require_libraries
 from prespec_runtime.results.cautions import Caution, merged
 from prespec_runtime.results.study import Provenance
 
@@ -130,6 +131,7 @@ class Spec:
         from prespec.lock.standing import standing
         from prespec_runtime.executor import execute
 
+        require_libraries(self.plan)
         with self._registry(data, scheduler, progress) as registry:
             context = registry.context
             registry.require_plan()
@@ -164,6 +166,7 @@ class Spec:
         from prespec.lock.audit import checked_evidence
         from prespec.verification import verify
 
+        require_libraries(self.plan)
         with self._registry(data, scheduler) as registry:
             checked = verify(registry, self.provenance, Path(folder), require_blind=require_blind)
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
@@ -181,6 +184,7 @@ class Spec:
         """Run the analyses on simulated outcomes."""
         from prespec_runtime.rehearsal.rehearse import rehearse
 
+        require_libraries(self.plan)
         with self._context(data, scheduler, progress) as context:
             return rehearse(self.plan, context, runs)
 

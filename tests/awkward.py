@@ -6,6 +6,7 @@ import prespec
 from studies import block, csv_text, write_study
 
 MARKUP = "</title></svg><script>alert(1)</script><img src=//example.invalid/x>{{7*7}}&amp;\x1b[2J"
+SHOWN_MARKUP = MARKUP.replace("\x1b", "\ufffd")
 LONG = "a_very_long_name_without_any_space_" * 3
 
 

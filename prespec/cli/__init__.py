@@ -9,8 +9,9 @@ import click
 from prespec.cli import designing, editing, helping, registering, running, writing
 from prespec.cli.interrupt import interruptible
 from prespec.cli.printing import Exit, hint, located, show
+from prespec.cli.streams import standard_streams
 from prespec.version import VERSION
-from prespec_compiler.diagnostics import PrespecError, VerificationError
+from prespec_compiler.diagnostics import PrespecError, VerificationError, printable
 
 
 class _Commands(click.Group):
@@ -20,7 +21,7 @@ class _Commands(click.Group):
         # Idle BLAS threads would otherwise spin, on the cores that the reading needs.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
         try:
-            with interruptible():
+            with interruptible(), standard_streams():
                 return super().__call__(*args, **kwargs)
         finally:
             gc.freeze()
@@ -31,6 +32,8 @@ class _Commands(click.Group):
         except PrespecError as error:
             show(*located(error))
             ctx.exit(Exit.NOT_VERIFIED if isinstance(error, VerificationError) else Exit.FAULT)
+        except click.UsageError as error:
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)
         finally:

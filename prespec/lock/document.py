@@ -5,6 +5,7 @@ from prespec.lock.plan_changes import confidence, heading, parts
 from prespec_compiler.diagnostics import counted
 from prespec_compiler.plan import Call, Plan
 from prespec_compiler.statements import FORMS
+from prespec_reports.document import without_controls
 
 
 def registration_document(plan: Plan, entry: Entry) -> str:
@@ -38,7 +39,8 @@ def registration_document(plan: Plan, entry: Entry) -> str:
         *((title, [text]) for title, text in study.notes),
         ("Digests (SHA-256)", [f"Lock: {entry.digest}", f"Plan: {plan.digest()}", f"Made by prespec {entry.prespec}."]),
     ]
-    return "\n".join("\n".join([title, "-" * len(title), *lines, ""]) for title, lines in sections if lines)
+    text = "\n".join("\n".join([title, "-" * len(title), *lines, ""]) for title, lines in sections if lines)
+    return str(without_controls(text))
 
 
 def _described(call: Call) -> list[str]:

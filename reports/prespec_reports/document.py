@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from prespec_reports.figures import Forest, Plot
 
-_TURNING = re.compile("[\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 Tone = Literal["plain", "lead", "warning", "aside"]
 Listed = list[tuple[str, str]]
 """A spec's text in pieces, each (role, text). The roles are those of `prespec_grammar.highlight`."""
@@ -121,10 +121,13 @@ def walk(blocks: Iterable[Block]) -> Iterator[Block]:
             yield from walk(block.blocks)
 
 
-def in_reading_order(part: Any) -> Any:
-    """The document with a mark for each character that would turn the text after it around, numbers included."""
+def without_controls(part: Any) -> Any:
+    """A text or a document, with a mark for each control character but the tab and the line feed.
+
+    Some would command a terminal that shows the file, and others turn the text after them around, numbers included.
+    """
     if isinstance(part, str):
-        return part if part.isascii() or not _TURNING.search(part) else _TURNING.sub("\ufffd", part)
+        return _CONTROL.sub("\ufffd", part) if _CONTROL.search(part) else part
     if isinstance(part, list | tuple):
-        return getattr(part, "_make", type(part))(map(in_reading_order, part))
+        return getattr(part, "_make", type(part))(map(without_controls, part))
     return part

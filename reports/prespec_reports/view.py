@@ -15,9 +15,9 @@ from prespec_reports.document import (
     Listing,
     Paragraph,
     Section,
-    in_reading_order,
     numbered,
     table,
+    without_controls,
 )
 from prespec_reports.glossary import glossary
 from prespec_reports.kinds import kind_of
@@ -50,7 +50,7 @@ def view(results: Results, listing: Listed) -> Document:
         opening.facts(shown, labels),
         numbered(sections),
     )
-    return cast(Document, in_reading_order(document))
+    return cast(Document, without_controls(document))
 
 
 def _analysis(name: str, results: Results, planned: Iterable[Declared], labels: Labels) -> Section:

@@ -14,6 +14,7 @@ from prespec_runtime.context import Context
 from prespec_runtime.estimability import not_estimable, reason_of
 from prespec_runtime.executor import answers_of, kind_of
 from prespec_runtime.job import in_part
+from prespec_runtime.libraries import require_libraries
 from prespec_runtime.lots import fingerprints
 from prespec_runtime.stream import NoRows, Rows, Stream
 from prespec_runtime.tables.cohort import Cohort, early_cohorts
@@ -43,6 +44,7 @@ def check_design(plan: Plan, tables: Mapping[str, AnyTable], context: Context) -
 
     Raises a fault that the frozen columns show or, if nothing at all will be estimable, the reasons.
     """
+    require_libraries(plan)
     cohorts = early_cohorts(plan, tables, context)
     found = {call.name: foresee(call, plan, cohorts.get(call.cohort), context) for call in plan.analyses}
 

@@ -117,7 +117,7 @@ def test_hostile_text_stays_text(opened, tmp_path):
     text = page.locator("body").text_content()
     assert page.locator("script, img").count() == 0
     assert page.title().startswith("title </title></svg><script>")
-    assert all(f"{place} {awkward.MARKUP}" in text for place in ("title", "reason", "key", "units", "rows"))
+    assert all(f"{place} {awkward.SHOWN_MARKUP}" in text for place in ("title", "reason", "key", "units", "rows"))
 
 
 @pytest.mark.parametrize("width", [380, 1280])

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from awkward import MARKUP, hostile
+from awkward import SHOWN_MARKUP, hostile
 from prespec.reporting import document
 from prespec_reports import numbers
 from prespec_reports.document import Document, Facts, Section, table
@@ -35,7 +35,7 @@ def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
     outcome = hostile(tmp_path)
     page = Page(outcome.html())
     assert "script" not in page.tags and [link for link in page.links if link[0] != "#"] == ["data:,"]
-    assert all(f"{place} {MARKUP}" in page.text for place in ("title", "reason", "key"))
+    assert all(f"{place} {SHOWN_MARKUP}" in page.text for place in ("title", "reason", "key"))
     assert "remaining rows only" in page.text
     assert "\x1b" not in outcome.summary()
 
