@@ -5,12 +5,17 @@ plan declares, may not.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from gmpy2 import mpq
 
 TOLERANCE = 1e-6
 _DECLARED = {"error_rate", "target", "epsilon"}
 _BOUNDS = {"lower", "upper", "regret"}
+_FRACTIONS = {"exact_lower": "lower", "exact_upper": "upper"}
+_FRACTION = re.compile("-?[0-9]+(/[1-9][0-9]*)?")
 _IN_THE_INTERVALS_UNITS = {*_BOUNDS, "estimate", "se", "risk", "loss", "radius", "spread", "shift", "refitted"}
 
 
@@ -47,7 +52,11 @@ def differences(
             if isinstance(fresh.get(key), float) and isinstance(fresh.get("lower", 0.0), float):
                 scale = abs(fresh[key] - fresh.get("lower", 0.0))
         for key in fresh:
-            yield from differences(written[key], fresh[key], (*path, key), scale, exact=exact)
+            if key in _FRACTIONS and written[key] != fresh[key]:
+                is_slight = _is_near(written[key], fresh.get(_FRACTIONS[key]), scale)
+                yield Difference((*path, key), written[key], fresh[key], is_slight)
+            else:
+                yield from differences(written[key], fresh[key], (*path, key), scale, exact=exact)
     elif isinstance(written, list) and isinstance(fresh, list) and len(written) == len(fresh):
         for index, (one, other) in enumerate(zip(written, fresh, strict=True)):
             yield from differences(one, other, (*path, str(index)), scale, exact=exact)
@@ -55,6 +64,15 @@ def differences(
         yield from _between_floats(written, fresh, path, scale, exact)
     elif isinstance(written, bool) != isinstance(fresh, bool) or written != fresh:
         yield Difference(path, written, fresh)
+
+
+def _is_near(fraction: Any, bound: Any, scale: float) -> bool:
+    """Whether a bound's fraction is left out, or is that bound to the tolerance."""
+    if fraction is None:
+        return True
+    if not (isinstance(fraction, str) and _FRACTION.fullmatch(fraction) and isinstance(bound, float)):
+        return False
+    return bool(abs(mpq(fraction) - bound) <= TOLERANCE * max(abs(bound), scale))
 
 
 def _between_floats(

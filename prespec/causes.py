@@ -16,21 +16,24 @@ from prespec_compiler.plan import Analysis, Compare, Plan
 from prespec_runtime.claims import decide
 from prespec_runtime.results.study import ClaimResult, Results
 
+_NO_CERTIFICATE = "there is no certificate, and a new search for proofs ends elsewhere"
+_LAST_DIGITS = "a verdict turns on the last digits of a bound"
 _AS_REGISTERED = ("registration", "as_registered")
-_CHOSEN_BY_THE_SOLVER = {
-    "rests_on",
-    "exact_lower",
-    "exact_upper",
-    "attained_lower",
-    "attained_upper",
-    "attained_regret",
-}
 _OF_THE_BOUNDS = {"models", "pairs", "best_set", "minimax", "half_width", "target_met"}
 _OF_THE_PLAN_AND_THE_ROWS = {
     *("kind", "grade", "cohort", "rows", "dropped", "dropped_rows", "by", "statements", "assumptions", "unprotected"),
     *("units", "rows_are", "error_rate", "target", "learner", "outcome", "treatment", "blocks", "estimand", "labels"),
 }
-_OF_THE_INTERVAL = {"verdict", "lower", "upper", "breakdown", "with_nuisance_error", *_CHOSEN_BY_THE_SOLVER}
+_OF_THE_INTERVAL = {
+    "verdict",
+    "lower",
+    "upper",
+    "breakdown",
+    "with_nuisance_error",
+    "rests_on",
+    "exact_lower",
+    "exact_upper",
+}
 
 
 @dataclass
@@ -91,7 +94,7 @@ class Causes:
             _leave(found, "which name rows by their place in a file", difference.path[:-1])
         elif isinstance(call, Compare):
             if name in self.searched and key in _OF_THE_BOUNDS:
-                return self._sort_searched(difference, name, path, found)
+                return self._sort_searched(difference, path, found)
             found.altered.append(difference)
         elif (changes := self._changes_for(call)) and key not in _OF_THE_PLAN_AND_THE_ROWS:
             found.inconclusive.setdefault(changes, difference)
@@ -100,7 +103,7 @@ class Causes:
             found.altered.append(difference)
         return False
 
-    def _sort_searched(self, difference: Difference, name: str, path: tuple[str, ...], found: Sorted) -> bool:
+    def _sort_searched(self, difference: Difference, path: tuple[str, ...], found: Sorted) -> bool:
         """Two searches may end at different proofs, even with the same libraries on another processor."""
         # Below `models.MODEL` or `pairs.MODEL.RIVAL`.
         depth = {"models": 2, "pairs": 3}.get(path[0], 0)
@@ -108,19 +111,24 @@ class Causes:
 
         if difference.is_slight:
             return False
-        if key in (*_CHOSEN_BY_THE_SOLVER, "witnesses"):
-            _leave(found, "which only the certificate can confirm", ("analyses", name, "…", key))
+        if key == "witnesses" and isinstance(difference.written, float) and isinstance(difference.fresh, float):
+            # Several sets of effects can attain the same bound.
+            _leave(
+                found,
+                "which only the certificate can confirm",
+                difference.path[: len(difference.path) - len(path) + depth + 1],
+            )
             return False
         if key.startswith("box_") or self._excludes_a_witness(difference):
             found.altered.append(difference)
             return False
-        found.inconclusive.setdefault("there is no certificate, and a new search for proofs ends elsewhere", difference)
+        found.inconclusive.setdefault(_NO_CERTIFICATE, difference)
         return True
 
     def _excludes_a_witness(self, difference: Difference) -> bool:
         """Whether a stored bound leaves out a value that the new search has shown to be attained."""
         *above, key = difference.path
-        if key not in ("lower", "upper", "regret") or not isinstance(difference.written, float):
+        if key not in ("lower", "upper", "regret") or not isinstance(difference.written, int | float):
             return False
 
         record: Any = self.fresh
@@ -140,10 +148,10 @@ class Causes:
             found.altered.append(difference)
         elif has_moved or (is_searched and difference.is_slight):
             return
-        elif is_searched and key in _CHOSEN_BY_THE_SOLVER:
-            _leave(found, "which only the certificate can confirm", difference.path[:3])
+        elif is_searched and key == "rests_on":
+            found.inconclusive.setdefault(_NO_CERTIFICATE, difference)
         elif key == "verdict" and same_interval:
-            found.inconclusive.setdefault("a verdict turns on the last digits of a bound", difference)
+            found.inconclusive.setdefault(_LAST_DIGITS, difference)
         else:
             found.altered.append(difference)
 
@@ -164,7 +172,7 @@ class Causes:
         elif key != "verdict" and (is_searched or changes):
             _leave(found, "which a solver or a learner need not repeat", difference.path[:4])
         elif key == "verdict" and (same_interval or changes):
-            cause = "a verdict turns on the last digits of a bound" if same_interval else changes
+            cause = _LAST_DIGITS if same_interval else changes
             found.inconclusive.setdefault(cause, difference)
         else:
             found.altered.append(difference)

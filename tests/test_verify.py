@@ -207,6 +207,16 @@ def test_without_a_certificate_a_looser_bound_is_inconclusive(study):
     assert done.exit_code == 3 and "E603" in done.stderr and "Verify with the certificate" in done.stderr
 
 
+@pytest.mark.parametrize("forged", [{"rests_on": []}, {"exact_upper": "-7/2"}, {"exact_upper": "approved"}])
+def test_deleting_the_certificate_lets_no_other_statement_pass(study, forged):
+    (study / "out/certificate.json").unlink()
+    results = json.loads((study / "out/results.json").read_bytes())
+    results["claims"]["blp_dominates_logit"].update(forged)
+    (study / "out/results.json").write_text(json.dumps(results))
+    done = verify(study)
+    assert done.exit_code == 3 and f"blp_dominates_logit.{next(iter(forged))}" in done.stderr
+
+
 # Other versions, honest and forged
 
 
