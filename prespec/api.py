@@ -113,11 +113,13 @@ class Spec:
 
     @property
     def provenance(self) -> Provenance:
+        return self._provenance_of(self.plan)
+
+    def _provenance_of(self, plan: Plan) -> Provenance:
+        """`plan` is the spec's own, or the locked one that it rewords."""
         from prespec.environment import environment
 
-        return Provenance(
-            VERSION, self.path.name, self.sha256, self.plan.digest(), listed(self.source), dict(environment())
-        )
+        return Provenance(VERSION, self.path.name, self.sha256, plan.digest(), listed(self.source), dict(environment()))
 
     def __repr__(self) -> str:
         return f"<Spec {self.plan.study.title!r}: {listing([call.name for call in self.plan.analyses], '')}>"
@@ -135,10 +137,10 @@ class Spec:
         with self._registry(data, scheduler, progress) as registry:
             context = registry.context
             registry.require_plan()
-            with registry.holding(inputs := Inputs.read(self.plan, context)):
-                results = execute(self.plan, context, self.provenance, inputs.tables)
+            with registry.holding(inputs := Inputs.read(registry.plan, context)):
+                results = execute(registry.plan, context, self._provenance_of(registry.plan), inputs.tables)
             before = registry.lock
-            registry.record_run(inputs)
+            registry.record_run(inputs, results)
             results = replace(results, registration=standing(registry, inputs, results))
         return Outcome.of(results, context, self.source, added_to_lock=registry.lock is not before)
 
@@ -168,7 +170,7 @@ class Spec:
 
         require_libraries(self.plan)
         with self._registry(data, scheduler) as registry:
-            checked = verify(registry, self.provenance, Path(folder), require_blind=require_blind)
+            checked = verify(registry, self._provenance_of(registry.plan), Path(folder), require_blind=require_blind)
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
     def prospects(self, data: Data = None) -> "Prospects":
@@ -219,7 +221,8 @@ class Spec:
         with self._registry(data, scheduler) as registry:
             not_estimable = registry.amend(reason, Evidence(_optional(sign), timestamp))
         head = registry.required().head
-        return Amended(head.digest, head.outcomes_present, head.changes, tuple(not_estimable), _cautions(registry))
+        changes = tuple(map(str, head.changes))
+        return Amended(head.digest, head.outcomes_present, changes, tuple(not_estimable), _cautions(registry))
 
     def diff(self, revision: str | None = None, data: Data = None, *, scheduler: Scheduler = None) -> list[str]:
         """The changes in meaning since the lock, or since a git revision."""

@@ -26,6 +26,7 @@ from prespec.output import CERTIFICATE, RESULTS
 from prespec.output_checks import check_stamps, checked_formats, html_agrees
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing, refusal
+from prespec_compiler.meaning import same_meaning
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.context import Context
@@ -222,7 +223,7 @@ def _check_listing(stored: str | None, now: str) -> None:
     """The report lists this text. A comment in it would be shown, and yet be no part of the plan."""
     if stored is None or stored == now:
         return
-    if (plan := compile_spec(stored).plan) is None or plan != compile_spec(now).plan:
+    if (plan := compile_spec(stored).plan) is None or not same_meaning(plan, compile_spec(now).plan or plan):
         raise _Mismatch("in results.json, `provenance.spec_text` is not the plan that was run")
     if listed(stored) != stored:
         raise _Mismatch("in results.json, `provenance.spec_text` has comments, or is not laid out as prespec does it")

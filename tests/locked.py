@@ -167,7 +167,7 @@ class Study:
         for entry in entries:
             linked = replace(entry, previous=out[-1].digest if out else None)
             out.append(replace(linked, digest=linked.computed_digest()))
-        self.lock.write_bytes(msgspec.json.encode(chain.Lock("prespec-lock/1", tuple(out))))
+        self.lock.write_bytes(msgspec.json.encode(chain.Lock("prespec-lock/2", tuple(out))))
 
     def git(self, *words):
         if not shutil.which("git"):

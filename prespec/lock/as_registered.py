@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,16 +15,47 @@ from prespec.lock.chain import Entry, Lock, Snapshot
 from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import PrespecError
-from prespec_compiler.plan import Call, Plan, ReadTable
+from prespec_compiler.plan import Call, Claim, Plan, ReadTable
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
-from prespec_runtime.results.study import ClaimResult, Provenance
+from prespec_runtime.results.study import ClaimResult, Provenance, Results
 from prespec_runtime.tables.partitions import is_partitioned
 from prespec_runtime.tables.shelf import open_table, used_tables
 from prespec_runtime.tables.typed import Held
 
 
-def as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:
+class AsRegistered(NamedTuple):
+    """Each is None if it cannot be had."""
+
+    recorded: dict[str, ClaimResult] | None
+    computed: dict[str, ClaimResult] | None
+
+    @property
+    def disagree(self) -> bool:
+        if self.recorded is None or self.computed is None:
+            return False
+        return _verdicts(self.recorded) != _verdicts(self.computed)
+
+    @property
+    def shown(self) -> dict[str, ClaimResult] | None:
+        """The lock's, which an auditor has with or without the first data, unless those data contradict them."""
+        return self.computed if self.recorded is None or self.disagree else self.recorded
+
+
+def _verdicts(claims: dict[str, ClaimResult]) -> dict[str, tuple[str, Claim]]:
+    return {name: (result.verdict, result.claim) for name, result in claims.items()}
+
+
+def as_registered(registry: Registry, lock: Lock, results: Results) -> AsRegistered:
+    recorded = lock.with_verdicts.claims if lock.with_verdicts else None
+    if len(lock.versions) == 1:
+        return AsRegistered(recorded, results.claims)
+    if any(entry.discarded for entry in lock.entries):
+        return AsRegistered(None, None)
+    return AsRegistered(recorded, computed_verdicts(registry, lock, results.provenance))
+
+
+def computed_verdicts(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:
     """The first plan, on files whose values are the first that the lock recorded. None if they cannot be had."""
     plan, context = _with_rows_kept(lock.plan(0), registry.plan), registry.context
     with tempfile.TemporaryDirectory() as scratch, suppress(PrespecError):
@@ -32,7 +64,7 @@ def as_registered(registry: Registry, lock: Lock, provenance: Provenance) -> dic
             if not (found := _first_source(registry, lock, call, Path(scratch) / str(number))):
                 return None
             files[call.name] = found
-        if Inputs(plan, context, {}).matrices == lock.entries[0].matrices:
+        if not Inputs(plan, context, {}).matrix_changes(lock.entries[0]):
             return execute(plan, context.with_files(files), provenance).claims
     return None
 
@@ -98,6 +130,7 @@ def _is_first(plan: Plan, call: ReadTable, context: Context, snapshots: list[Sna
     try:
         table = open_table(call, context)
         inputs = Inputs(plan, context, {call.name: table})
-        return not any(next(inputs.table_changes(table, snapshot), None) for snapshot in snapshots)
+        has_changed = any(inputs.table_changes(table, snapshot) for snapshot in snapshots)
+        return not has_changed and not inputs.unrecorded_digits(table, snapshots)
     except PrespecError:
         return False

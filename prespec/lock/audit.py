@@ -6,13 +6,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from prespec.lock import cautions
+from prespec.lock.as_registered import AsRegistered, as_registered
 from prespec.lock.chain import Lock, broken
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
 from prespec.lock.standing import standing, standing_given
+from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, counted
 from prespec_runtime.results.cautions import MEANINGS, Caution, merged
-from prespec_runtime.results.study import Registration, Results
+from prespec_runtime.results.study import ClaimResult, Registration, Results
 
 _WITHOUT_CAUTIONS = {"0.1.0", "0.2.0"}
 
@@ -47,7 +49,8 @@ def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> Che
     here = cautions.of_the_history(inputs, registry.path, lock)
     _require_reported(here, stored, registry)
     reported = [caution for caution in stored.registration.cautions or () if MEANINGS[caution.code].from_history]
-    found = standing_given(reported, registry, inputs, stored)
+    verdicts = as_registered(registry, lock, stored)
+    found = standing_given(reported, verdicts, registry, inputs, stored)
     every = merged([*(found.cautions or ()), *here.cautions])
     said = [
         f"The lock's {counted(len(lock.entries), 'link')} hold, and the plan and the data are those that it records.",
@@ -58,15 +61,39 @@ def checked_standing(registry: Registry, inputs: Inputs, stored: Results) -> Che
 
     found = _as_old_as(stored, found, lock)
     written = stored.registration.as_registered
-    if found.status == "amended" and (written is None) != (found.as_registered is None):
-        verdicts = "; ".join(f"{name} {result.verdict}" for name, result in (found.as_registered or {}).items())
+    said += _of_the_recorded(verdicts, lock, registry.path)
+    # A run records whatever verdicts it shows, unless the lock is wholly of version 1.
+    may_be_unrecorded = verdicts.recorded is None and (written is None or lock.head.version == 1)
+    if found.status == "amended" and may_be_unrecorded and (written is None) != (found.as_registered is None):
         said.append(
-            f"The report lacks the verdicts as registered. They are: {verdicts or 'none'}."
+            f"The report lacks the verdicts as registered. They are: {_listed(found.as_registered)}."
             if written is None
             else "NOT CHECKED: the verdicts as registered, whose data are not at hand."
         )
         found = replace(found, as_registered=written)
     return CheckedStanding(found, said, every)
+
+
+def _of_the_recorded(verdicts: AsRegistered, lock: Lock, lock_file: Path) -> list[str]:
+    """Check the lock's record of the verdicts as registered, if the first data are at hand."""
+    if (entry := lock.with_verdicts) is None or verdicts.recorded is None:
+        return []
+    if verdicts.computed is None:
+        return [
+            "NOT CHECKED: the verdicts as registered, whose data are not at hand. "
+            f"The report has those that the lock recorded, in the entry with the digest {entry.digest}"
+        ]
+    if not verdicts.disagree:
+        return []
+
+    sides = f"({_listed(verdicts.recorded)}) are not those of the first data ({_listed(verdicts.computed)})"
+    if entry.prespec == VERSION:
+        raise broken(lock_file, f"the verdicts that the lock records {sides}")
+    return [f"The verdicts that the lock records from prespec {entry.prespec} {sides}. The report has the latter."]
+
+
+def _listed(claims: dict[str, ClaimResult] | None) -> str:
+    return "; ".join(f"{name} {result.verdict}" for name, result in (claims or {}).items()) or "none"
 
 
 def _require_reported(here: cautions.HistoryCheck, stored: Results, registry: Registry) -> None:

@@ -10,15 +10,20 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import rfc8785
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from prespec.files import without_repeats, write_together
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, refusal
 from prespec_compiler.plan import Plan
+from prespec_runtime.amendments import Change
 from prespec_runtime.results.cautions import CautionCode
+from prespec_runtime.results.study import ClaimResult
 
 _OUTSIDE_THE_DIGEST = "digest", "signature", "timestamp"
 _PATIENCE = 30
+FOLDED_BYTES = 8160
+Verdicts = dict[str, dict[str, Any]]
+"""By the name of each claim, its result as `results.json` has it."""
 
 
 class Print(Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,13 +31,43 @@ class Print(Struct, frozen=True, forbid_unknown_fields=True):
 
     sha256: str
     sketch: Annotated[str, Meta(pattern="^([0-9a-f]{16}){0,5}$")] = ""
+    digits: str | UnsetType = UNSET
+    """The digest of what the doubles leave out of the cells, and empty if that is nothing. Version 1 lacks it."""
+
+    @property
+    def has_digits(self) -> bool:
+        return self.digits is not UNSET
+
+    def is_kept_in(self, now: "Print") -> bool:
+        """Whether the column has the same values, as far as this print knows them."""
+        return self.sha256 == now.sha256 and self.digits in (UNSET, now.digits)
 
 
-class Snapshot(Struct, frozen=True, forbid_unknown_fields=True):
+class Keys(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Which rows a table had: the marks of their keys, `listed` or `folded`."""
+
+    columns: tuple[str, ...]
+    listed: bytes = b""
+    folded: bytes = b""
+
+
+class Wave(Struct, frozen=True, forbid_unknown_fields=True):
+    """Reserved. The cells that one entry sealed: some columns, on some of a growing table's rows."""
+
+    through: str
+    """The latest value of the growing column among those rows."""
+    rows: int
+    keys: Keys | None
+    columns: dict[str, Print]
+
+
+class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     file_sha256: str
     rows: int
     columns: dict[str, Print]
     groups: dict[str, list[str]]
+    keys: Keys | None = None
+    waves: tuple[Wave, ...] = ()
 
 
 class Trace(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -46,7 +81,9 @@ class Trace(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """`tables` and `matrices` are all that is locked from this entry on. `samples` adds to the earlier ones."""
 
-    kind: Literal["lock", "amend", "sample", "run"]
+    kind: Literal["lock", "amend", "sample", "run", "seal"]
+    version: Literal[1, 2] = 1
+    """Of the format. An entry keeps the form that it was written in, and so its digest."""
     digest: str
     previous: str | None
     clock: str
@@ -55,15 +92,41 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     outcomes_present: bool
     traces: tuple[Trace, ...] = ()
     reason: str = ""
-    changes: tuple[str, ...] = ()
+    changes: tuple[Change | str, ...] = ()
+    """Records, or the sentences of version 1."""
     discarded: tuple[str, ...] = ()
     """The last digests of other locks that git's history holds."""
     signature: str | None = None
     timestamp: str | None = None
     plan: dict[str, Any] | None = None
     tables: dict[str, Snapshot]
-    matrices: dict[str, str]
+    matrices: dict[str, Print | str]
     samples: dict[str, list[str]] = {}
+    verdicts: Verdicts | None = None
+    """Those of the first plan on the first values."""
+    looks: tuple[str, ...] = ()
+    """Reserved. The analyses that this run judged on new data."""
+    sampled_after: str | None = None
+    """Reserved. The digest of an entry whose rows the samples leave out. They then add to the earlier draws."""
+    attachments: dict[str, str] = {}
+    """Reserved. The digests of other files."""
+
+    def matrix(self, file: str) -> Print:
+        held = self.matrices[file]
+        return Print(held) if isinstance(held, str) else held
+
+    @property
+    def claims(self) -> dict[str, ClaimResult] | None:
+        claims: dict[str, ClaimResult] | None = msgspec.convert(
+            self.verdicts, dict[str, ClaimResult] | None, strict=False
+        )
+        return claims
+
+    @property
+    def uses_reserved(self) -> bool:
+        """Whether it records data that arrive over time, to which this release cannot hold a study."""
+        has_waves = any(table.waves for table in self.tables.values())
+        return self.kind == "seal" or has_waves or bool(self.looks or self.sampled_after or self.attachments)
 
     def computed_digest(self) -> str:
         record = {key: value for key, value in msgspec.to_builtins(self).items() if key not in _OUTSIDE_THE_DIGEST}
@@ -71,7 +134,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 
 
 class Lock(Struct, frozen=True, forbid_unknown_fields=True):
-    format: Literal["prespec-lock/1"]
+    format: Literal["prespec-lock/1", "prespec-lock/2"]
     entries: Annotated[tuple[Entry, ...], Meta(min_length=1)]
 
     @property
@@ -86,6 +149,16 @@ class Lock(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def samples(self) -> dict[str, list[str]]:
         return {name: keys for entry in self.entries for name, keys in entry.samples.items()}
+
+    @property
+    def since_amended(self) -> tuple[Entry, ...]:
+        """The last version of the plan, and the entries after it."""
+        return self.entries[self.entries.index(self.versions[-1]) :]
+
+    @property
+    def with_verdicts(self) -> Entry | None:
+        """The entry that records the verdicts as registered."""
+        return next((entry for entry in self.entries if entry.verdicts is not None), None)
 
     def plan(self, version: int = -1) -> Plan:
         return msgspec.convert(self.versions[version].plan, Plan)
@@ -110,6 +183,10 @@ def parse(data: bytes, path: Path) -> Lock:
                 raise broken(path, f"entry {number} of the lock was altered, or one before it was removed")
             if number > 1 and not _may_follow(lock.entries[: number - 1], entry):
                 raise broken(path, f"entry {number} of the lock contradicts the ones before it")
+            if entry.uses_reserved:
+                raise broken(path, f"entry {number} of the lock is from a later release", "Upgrade prespec.")
+            if not _is_of_its_version(entry, lock):
+                raise ValueError(f"entry {number} does not have the form of its version")
             previous = entry.digest
         for version in range(len(lock.versions)):
             lock.plan(version)
@@ -118,10 +195,26 @@ def parse(data: bytes, path: Path) -> Lock:
     return lock
 
 
+def _is_of_its_version(entry: Entry, lock: Lock) -> bool:
+    if entry.version == 1:
+        return entry.verdicts is None
+    if lock.format == "prespec-lock/1" or (entry.claims is not None and entry.kind != "run"):
+        return False
+
+    prints = [
+        *map(entry.matrix, entry.matrices),
+        *(one for table in entry.tables.values() for one in table.columns.values()),
+    ]
+    has_digits = entry.plan is None or all(one.has_digits for one in prints)
+    return has_digits and all(isinstance(change, Change) for change in entry.changes)
+
+
 def _may_follow(earlier: tuple[Entry, ...], entry: Entry) -> bool:
     """Anyone can add an entry with a right digest. So only an amendment, which the report shows, may change anything."""
     last = earlier[-1]
-    if last.outcomes_present and not entry.outcomes_present:
+    if (last.outcomes_present and not entry.outcomes_present) or entry.version < last.version:
+        return False
+    if entry.verdicts is not None and any(other.verdicts is not None for other in earlier):
         return False
     if entry.kind == "amend":
         return True
@@ -129,8 +222,15 @@ def _may_follow(earlier: tuple[Entry, ...], entry: Entry) -> bool:
         entry.matrices == last.matrices
         and not entry.discarded
         and not entry.samples.keys() & drawn_since_amended(earlier)
-        and not any(altered(then, entry.tables.get(name)) for name, then in last.tables.items())
+        and all(_extends(entry, name, then) for name, then in last.tables.items())
     )
+
+
+def _extends(entry: Entry, table: str, then: Snapshot) -> bool:
+    now = entry.tables.get(table)
+    if now is None or altered(then, now) or then.keys not in (None, now.keys):
+        return False
+    return entry.version == 1 or all(now.columns[name] == column for name, column in then.columns.items())
 
 
 def drawn_since_amended(entries: tuple[Entry, ...]) -> set[str]:
@@ -142,10 +242,10 @@ def altered(then: Snapshot, now: Snapshot | None) -> list[str]:
     """The columns and groups that are no longer held as they were."""
     if now is None or now.rows != then.rows:
         return [*then.columns, *then.groups]
-    digests = {name: column.sha256 for name, column in now.columns.items()}
-    return [name for name, column in then.columns.items() if digests.get(name) != column.sha256] + [
-        name for name, columns in then.groups.items() if now.groups.get(name) != columns
+    columns = [
+        name for name, one in then.columns.items() if name not in now.columns or not one.is_kept_in(now.columns[name])
     ]
+    return columns + [name for name, members in then.groups.items() if now.groups.get(name) != members]
 
 
 def read(path: Path) -> Lock | None:
@@ -164,7 +264,7 @@ def append(path: Path, known: Lock | None, entry: Entry, beside: Mapping[str, by
     """
     from filelock import FileLock
 
-    lock = Lock("prespec-lock/1", (*(known.entries if known else ()), entry))
+    lock = Lock("prespec-lock/2", (*(known.entries if known else ()), entry))
     text = msgspec.json.format(msgspec.json.encode(lock), indent=1) + b"\n"
     name = hashlib.sha256(os.fsencode(path.resolve()) + os.fsencode(Path.home())).hexdigest()[:24]
     try:

@@ -2,37 +2,38 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
-import numpy as np
-import polars as pl
+from msgspec.structs import replace
 
-from prespec.lock import sketch
-from prespec.lock.chain import Entry, Print, Snapshot
-from prespec_compiler.diagnostics import counted, listing
-from prespec_compiler.plan import Compare, Measure, Plan
+from prespec.lock import history
+from prespec.lock.chain import Entry, Lock, Print, Snapshot
+from prespec.lock.earlier_digests import has_digest, unrecorded_digits
+from prespec.lock.prints import printed
+from prespec.lock.table_changes import between_tables, since_snapshot
+from prespec_compiler.diagnostics import PrespecError
+from prespec_compiler.plan import Compare, Measure, Plan, ReadTable
 from prespec_compiler.terms import columns_of
-from prespec_runtime import amendments as said
-from prespec_runtime.arrays import Array
+from prespec_runtime.amendments import MOST_KEYS, Change, ChangeKind
 from prespec_runtime.context import Context
-from prespec_runtime.lots import fingerprints
 from prespec_runtime.tables.cohort import early_cohorts
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ids import plain_id
 from prespec_runtime.tables.partitions import is_partitioned, partitions
 from prespec_runtime.tables.pointers import store_of
-from prespec_runtime.tables.shelf import AnyTable, read_tables, used_tables
-from prespec_runtime.tables.table import Table, canonical
+from prespec_runtime.tables.shelf import AnyTable, read_early, read_tables, used_tables
+from prespec_runtime.tables.table import Table
 from prespec_runtime.tables.typed import Held
 
 
 class Inputs:
     def __init__(self, plan: Plan, context: Context, tables: Mapping[str, AnyTable]) -> None:
         self.plan, self.context, self.tables = plan, context, tables
-        self._prints: dict[tuple[str, str], Print] = {}
 
     @staticmethod
     def read(plan: Plan, context: Context, *, early: bool = False) -> "Inputs":
@@ -52,38 +53,47 @@ class Inputs:
                 for column, spec in sorted(table.specs.items())
                 if spec.frozen or (not frozen_only and (column in kept or table.filled(column)))
             ]
-            if set(names) - set(table.call.key) or (kept and not frozen_only):
+            has_values = set(names) - set(table.call.key)
+            if has_values or (names and self._lists_units(table.call)) or (kept and not frozen_only):
                 frozen = {spec.name for spec in table.call.columns if spec.frozen}
                 groups = {
                     group: columns
                     for group, columns in table.groups.items()
                     if group in frozen or (not frozen_only and columns and set(columns) <= set(names))
                 }
-                out[name] = Snapshot(table.sha256, table.height, self._printed(table, names), groups)
+                prints, keys = printed(table, names)
+                out[name] = Snapshot(table.sha256, table.height, prints, groups, keys)
         return out
 
-    def _printed(self, table: AnyTable, names: list[str]) -> dict[str, Print]:
-        new = [name for name in names if (table.call.name, name) not in self._prints]
-        sketches = {}
-        if isinstance(table, Table):
-            located = [name for name in new if name not in table.call.key]
-            marks = [_marks(table.values[name]) for name in located]
-            sketches = dict(zip(located, sketch.sketches(marks, table.height), strict=True))
-        for name in new:
-            self._prints[table.call.name, name] = Print(table.column_digest(name), sketches.get(name, ""))
-        return {name: self._prints[table.call.name, name] for name in names}
+    def _lists_units(self, call: ReadTable) -> bool:
+        """Whether the table's keys say something by themselves. Those of joined outcomes come with the outcomes."""
+        is_first = any(cohort.table == call.name for cohort in self.plan.cohorts)
+        return is_first or all(spec.name in call.key for spec in call.columns)
+
+    def extended(self, held: Mapping[str, Snapshot]) -> dict[str, Snapshot]:
+        """Every column, with the prints that the lock already has left as they are."""
+        out = {}
+        for name, table in self.tables.items():
+            then = held.get(name) or Snapshot("", table.height, {}, {})
+            new = sorted(table.specs.keys() - then.columns.keys())
+            prints, keys = printed(table, new) if new else ({}, None)
+            columns = dict(sorted((then.columns | prints).items()))
+            out[name] = Snapshot(table.sha256, table.height, columns, then.groups | table.groups, then.keys or keys)
+        return {**held, **out}
 
     @cached_property
-    def matrices(self) -> dict[str, str]:
+    def matrices(self) -> dict[str, Print]:
         """The digest of each correlation file, whatever the order of its rows and columns."""
         out = {}
         for file in self.plan.matrices:
-            from prespec_runtime.compare.correlation import read_correlation
+            from prespec_runtime.compare.correlation import correlation_table
 
             written = filter(None, read_sheet(self.context.folder / file, []).header[1:])
             keys = sorted(written if self.context.keeps_points else map(plain_id, written))
-            matrix = read_correlation(self.context.folder / file, keys)[0]
-            out[file] = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
+            matrix, table = correlation_table(self.context.folder / file, keys)
+            sha256 = hashlib.sha256(msgspec.json.encode(keys) + (matrix + 0.0).astype("<f8").tobytes()).hexdigest()
+            digits = [table.digits_digest(key) for key in keys]
+            out[file] = Print(sha256, digits=hashlib.sha256(",".join(digits).encode()).hexdigest() * any(digits))
         return out
 
     def audits(self, names: Mapping[str, object]) -> dict[str, list[str]]:
@@ -97,24 +107,46 @@ class Inputs:
                 out[call.name] = sorted(keys)
         return out
 
-    def changes(
-        self, tables: Mapping[str, Snapshot], matrices: Mapping[str, str], samples: Mapping[str, list[str]]
-    ) -> list[str]:
-        """In words. What the plan no longer declares is left to the changes of the plan."""
-        declared = {call.name for call in used_tables(self.plan)}
-        out = [said.TABLE_ABSENT(table=name) for name in tables if name in declared and name not in self.tables]
-        for name in (name for name in tables if name in self.tables):
-            out += self.table_changes(self.tables[name], tables[name])
-        out += [
-            said.CORRELATIONS_CHANGED(file=file)
-            for file, now in self.matrices.items()
-            if matrices.get(file, now) != now
+    def changes(self, lock: Lock) -> list[Change]:
+        """Of the tables and the correlations. What the plan no longer declares is left to the changes of the plan."""
+        head, declared = lock.head, {call.name for call in used_tables(self.plan)}
+        out = [Change("table_absent", name) for name in head.tables if name in declared and name not in self.tables]
+
+        for name in (name for name in head.tables if name in self.tables):
+            table, then = self.tables[name], head.tables[name]
+            found = self.table_changes(table, then)
+            if not all(change.count == len(change.items) > 0 or change.kind == "rows_unchanged" for change in found):
+                found = self._changes_by_git(table, then) or found
+            snapshots = [entry.tables[name] for entry in lock.since_amended if name in entry.tables]
+            changed = {change.name for change in found}
+            out += found + [one for one in self.unrecorded_digits(table, snapshots) if one.name not in changed]
+        return out + self.matrix_changes(head)
+
+    def matrix_changes(self, entry: Entry) -> list[Change]:
+        held = [file for file in self.matrices if file in entry.matrices]
+        return [
+            Change("correlations_changed", file)
+            for file in held
+            if not entry.matrix(file).is_kept_in(self.matrices[file])
         ]
+
+    def audit_changes(self, samples: Mapping[str, list[str]]) -> list[Change]:
+        out = []
         for name, keys in self.audits(samples).items():
             drawn, audited = set(samples[name]), set(keys)
-            for odd, what in ((audited - drawn, "labelled but not drawn"), (drawn - audited, "drawn but not labelled")):
-                out += [said.AUDIT_CHANGED(analysis=name, how=f"{_rows(sorted(odd))} {what}")] if odd else []
+            odd: dict[ChangeKind, set[str]] = {
+                "labelled_not_drawn": audited - drawn,
+                "drawn_not_labelled": drawn - audited,
+            }
+            out += [
+                Change(kind, name, count=len(own), items=tuple(sorted(own)[:MOST_KEYS]))
+                for kind, own in odd.items()
+                if own
+            ]
         return out
+
+    def unrecorded_digits(self, table: AnyTable, snapshots: Sequence[Snapshot]) -> list[Change]:
+        return list(unrecorded_digits(self.plan, table, self.context.source(table.call), snapshots))
 
     def never_locked(self, version: Entry) -> list[str]:
         """What the entry should hold for this plan, and lacks."""
@@ -126,37 +158,35 @@ class Inputs:
             out += [f"data {name}: {column}" for column in frozen if column not in held]
         return [f"{what} was never locked" for what in out]
 
-    def table_changes(self, table: AnyTable, then: Snapshot) -> Iterator[str]:
-        title = table.call.name
-        for group in (group for group in then.groups if group in table.groups):
-            old, new = set(then.groups[group]), set(table.groups[group])
-            for odd, sentence in ((new - old, said.GROUP_GAINED), (old - new, said.GROUP_LOST)):
-                yield from [sentence(table=title, group=group, columns=listing(sorted(odd), ""))] if odd else []
-        declared = {spec.name for spec in table.call.columns}
-        absent = (name for name in then.columns if name in declared and name not in table.specs)
-        yield from (said.COLUMN_ABSENT(table=title, column=name) for name in absent)
-        if table.height != then.rows:
-            yield said.ROWS_CHANGED(table=title, before=counted(then.rows, "row"), after=f"{table.height:,}")
-            return
-        now = self._printed(table, [name for name in then.columns if name in table.specs])
-        changed = [name for name in now if now[name].sha256 != then.columns[name].sha256]
-        if keys := [name for name in changed if name in table.call.key]:
-            moved = "" if isinstance(table, Table) else ", or rows were moved"
-            yield said.KEY_CHANGED(table=title, key=listing(keys, ""), how=moved)
-            return
+    def table_changes(self, table: AnyTable, then: Snapshot, earlier: AnyTable | None = None) -> list[Change]:
+        """`earlier` is the table that the snapshot was made from, if it is at hand."""
+        found = None
+        if isinstance(earlier, Table) and isinstance(table, Table):
+            found = between_tables(earlier, table, then)
+        if found is None:
+            found = list(since_snapshot(table, then, self.tables.values()))
+
         models = (let.value for call in self.plan.analyses if isinstance(call, Compare) for let in call.forecasts)
         forecasts = {column for name in columns_of(*models) for column in table.groups.get(name, [name])}
-        for name in changed:
-            sentence = said.FORECAST_CHANGED if name in forecasts else said.COLUMN_CHANGED
-            yield sentence(table=title, column=name, how=_where(table, then.columns[name], now[name]))
+        return [
+            replace(one, kind="forecast_changed") if one.kind == "column_changed" and one.name in forecasts else one
+            for one in found
+        ]
 
+    def _changes_by_git(self, table: AnyTable, then: Snapshot) -> list[Change]:
+        """With every row named, if git has the very file that was locked. Otherwise none."""
+        if not isinstance(table, Table) or not isinstance(path := self.context.source(table.call), Path):
+            return []
+        versions = (content for _, content in history.versions(path))
+        if (content := next((one for one in versions if has_digest(one, then.file_sha256)), None)) is None:
+            return []
 
-def _where(table: AnyTable, then: Print, now: Print) -> str:
-    if not isinstance(table, Table):
-        return ", or rows were moved"
-    if rows := sketch.changed_rows(then.sketch, now.sketch, table.height):
-        return f" for {_rows(table.row_names(np.array(rows)))}"
-    return "" if table.call.key else ", or rows without a key were moved"
+        with tempfile.TemporaryDirectory() as scratch, suppress(PrespecError):
+            (file := Path(scratch) / path.name).write_bytes(content)
+            earlier = read_early(table.call, self.context.with_files({table.call.name: file}))
+            if earlier and not self.table_changes(earlier, then):
+                return self.table_changes(table, then, earlier)
+        return []
 
 
 def is_at_hand(source: Path | Held) -> bool:
@@ -165,15 +195,3 @@ def is_at_hand(source: Path | Held) -> bool:
         return True
     files = [file.path for file in partitions(source)] if is_partitioned(source) else [source]
     return bool(files) and all(file.is_file() and os.access(file, os.R_OK) and not store_of(file) for file in files)
-
-
-def _rows(keys: list[str]) -> str:
-    return f"{counted(len(keys), 'row')} ({listing(keys, '', most=sketch.MOST_CELLS)})"
-
-
-def _marks(values: pl.Series) -> Array:
-    if values.dtype != pl.String:
-        return sketch.marks(np.frombuffer(canonical(values), "<u8"))
-    text = values.fill_null("")
-    levels = text.unique()
-    return sketch.marks(fingerprints(levels).take(text.cast(pl.Enum(levels)).to_physical().to_numpy()))

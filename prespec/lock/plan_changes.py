@@ -1,27 +1,34 @@
-"""How two plans differ, in words."""
+"""How two plans differ."""
 
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 
+from msgspec.structs import replace
+
+from prespec_compiler.meaning import same_meaning
 from prespec_compiler.plan import Analysis, BuildCohort, Call, ColumnSpec, Compare, Declared, Plan, ReadTable, Study
 from prespec_compiler.terms import Column, show_name, show_text
+from prespec_runtime.amendments import Change
 
 
-def plan_changes(old: Plan, new: Plan) -> list[str]:
-    """Empty only if the plans are the same."""
+def plan_changes(old: Plan, new: Plan) -> list[Change]:
+    """Empty only if the plans mean the same."""
+    if same_meaning(old, new):
+        return []
+
     out = list(_differences(_settings(old.study), _settings(new.study)))
     out += _statement_changes(old.study.statements, new.study.statements, reasons_only=True)
     before, after = ({heading(call): call for call in plan.calls} for plan in (old, new))
-    out += [f"{name} was removed" for name in before if name not in after]
-    out += [f"{name} was added" for name in after if name not in before]
+    out += [Change("plan", before=name) for name in before if name not in after]
+    out += [Change("plan", after=name) for name in after if name not in before]
     for name in (name for name in after if name in before and before[name] != after[name]):
         found = list(_differences(parts(before[name]), parts(after[name])))
         found += _statement_changes(
             statements(before[name]), statements(after[name]), reasons_only=isinstance(after[name], ReadTable)
         )
-        out += [f"{name}: {change}" for change in found or ["what it is built on changed"]]
-    return out or ["the order of the notes or the authors changed"] * (old != new)
+        out += [replace(change, place=name) for change in found or [Change("plan", name="what it is built on")]]
+    return out or [Change("plan", name="the order of the notes or the authors")]
 
 
 def heading(call: Call) -> str:
@@ -86,30 +93,29 @@ def _settings(study: Study) -> dict[str, str]:
     return out
 
 
-def _differences(old: dict[str, str], new: dict[str, str]) -> Iterator[str]:
+def _differences(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
     for name in old | new:
-        before, after = old.get(name), new.get(name)
-        if before and after and before != after:
-            yield f"{name} {before} -> {after}"
-        elif bool(before) != bool(after):
-            yield f"{name} {before or after} was {'added' if after else 'removed'}"
+        if (before := old.get(name, "")) != (after := new.get(name, "")):
+            yield Change("plan", name=name, before=before, after=after)
 
 
-def _statement_changes(old: tuple[Declared, ...], new: tuple[Declared, ...], *, reasons_only: bool) -> Iterator[str]:
+def _statement_changes(old: tuple[Declared, ...], new: tuple[Declared, ...], *, reasons_only: bool) -> Iterator[Change]:
     before, after = ({one.text: one for one in side} for side in (old, new))
     for text in before | after:
         was, now = (side[text].because if text in side else None for side in (before, after))
         if was != now and (reasons_only or (text in before and text in after)):
-            yield f"the reason for `{text}` {show_text(was) if was else 'none'} -> {show_text(now) if now else 'none'}"
+            earlier, later = (show_text(reason) if reason else "none" for reason in (was, now))
+            yield Change("plan", name=f"the reason for `{text}`", before=earlier, after=later)
     if reasons_only:
         return
     added = [one for text, one in after.items() if text not in before]
     for gone in (one for text, one in before.items() if text not in after):
         if successor := next((one for one in added if one.text.split()[0] == gone.text.split()[0]), None):
             added.remove(successor)
-            yield f"`{gone.text}` -> `{successor.text}`" + (
+            reason = (
                 f", because {show_text(successor.because)}" if successor.because not in (None, gone.because) else ""
             )
+            yield Change("plan", before=f"`{gone.text}`", after=f"`{successor.text}`{reason}")
         else:
-            yield f"`{gone.text}` was removed"
-    yield from (f"`{one.text}` was added" for one in added)
+            yield Change("plan", before=f"`{gone.text}`")
+    yield from (Change("plan", after=f"`{one.text}`") for one in added)

@@ -1,7 +1,8 @@
 """Hold a study to its lock, and add to the lock."""
 
 import datetime
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +16,11 @@ from prespec.lock.chain import Entry, Lock, broken
 from prespec.lock.plan_changes import plan_changes
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, refusal
+from prespec_compiler.meaning import same_meaning
 from prespec_compiler.plan import Plan
-from prespec_runtime.amendments import LOCK_DISCARDED
+from prespec_runtime.amendments import Change
 from prespec_runtime.context import Context
+from prespec_runtime.results.study import Results, to_json
 
 if TYPE_CHECKING:
     from prespec.lock.inputs import Inputs
@@ -30,8 +33,8 @@ class Evidence(NamedTuple):
     authority: str | None = None
 
 
-def discards(others: Mapping[str, str]) -> list[str]:
-    return [LOCK_DISCARDED(where=f", in commit {at[:12]},") for at in others.values()]
+def discards(others: Mapping[str, str]) -> list[Change]:
+    return [Change("lock_discarded", at[:12]) for at in others.values()]
 
 
 @dataclass
@@ -45,8 +48,9 @@ class Registry:
 
     @staticmethod
     def of(plan: Plan, spec: Path, context: Context) -> "Registry":
-        path = chain.lock_path(spec)
-        return Registry(plan, path, context, chain.read(path))
+        """A spec that only rewords the locked plan stands for that plan, so that no rewording can move a result."""
+        lock = chain.read(path := chain.lock_path(spec))
+        return Registry(lock.plan() if lock and same_meaning(lock.plan(), plan) else plan, path, context, lock)
 
     def so_far(self) -> "Inputs":
         """The data as far as they exist. Their authors may not have seen the outcomes, so no error shows one."""
@@ -87,9 +91,9 @@ class Registry:
             raise
         self.require_data(inputs)
 
-    def data_changes(self, inputs: "Inputs") -> list[str]:
+    def data_changes(self, inputs: "Inputs") -> list[Change]:
         lock = self.required()
-        return inputs.changes(lock.head.tables, lock.head.matrices, lock.samples)
+        return inputs.changes(lock) + inputs.audit_changes(lock.samples)
 
     def required(self) -> Lock:
         if self.lock is None:
@@ -125,13 +129,13 @@ class Registry:
             )
         others = history.other_locks(self.path, lock)
         changes = discards(others)
-        changes += plan_changes(lock.plan(), self.plan) + inputs.changes(lock.head.tables, lock.head.matrices, {})
+        changes += plan_changes(lock.plan(), self.plan) + inputs.changes(lock)
         has_run = any(entry.kind == "run" for entry in lock.entries)
         drawn = lock.samples
         audits = {name: keys for name, keys in inputs.audits(drawn).items() if keys != drawn[name]}
         if changes and not has_run:  # The raters may still be at work, and this amendment is about something else.
             audits = {name: keys for name, keys in audits.items() if not set(keys) < set(drawn[name])}
-        if not (changes := changes + inputs.changes({}, {}, {name: drawn[name] for name in audits})):
+        if not (changes := changes + inputs.audit_changes({name: drawn[name] for name in audits})):
             raise refusal(Code.VALUE, "nothing differs from the lock", "Make the change first.", place=str(self.path))
         not_estimable = self._check_design(inputs)
 
@@ -176,10 +180,24 @@ class Registry:
             for name, table in inputs.tables.items()
         )
 
-    def record_run(self, inputs: "Inputs") -> None:
-        if self.lock and not self.is_complete(inputs):
-            entry = self._entry(inputs, Evidence(), kind="run", tables=inputs.snapshots(frozen_only=False))
-            self.lock = chain.append(self.path, self.lock, entry)
+    def record_run(self, inputs: "Inputs", results: Results) -> None:
+        """Add the columns that the lock lacks and, once they can be had, the verdicts as registered."""
+        from prespec.lock.as_registered import computed_verdicts
+
+        if (lock := self.lock) is None:
+            return
+        is_complete = self.is_complete(inputs)
+        if is_complete and lock.head.version == 1:  # Its report names the lock's last digest, which must stay the last.
+            return
+
+        claims = None
+        if lock.with_verdicts is None:
+            claims = results.claims if len(lock.versions) == 1 else computed_verdicts(self, lock, results.provenance)
+        if claims is not None or not is_complete or not any(entry.kind == "run" for entry in lock.entries):
+            verdicts = None if claims is None else {name: json.loads(to_json(claim)) for name, claim in claims.items()}
+            tables = inputs.extended(lock.head.tables)
+            entry = self._entry(inputs, Evidence(), kind="run", tables=tables, verdicts=verdicts)
+            self.lock = chain.append(self.path, lock, entry)
 
     def _entry(self, inputs: "Inputs", evidence: Evidence, **fields: Any) -> Entry:
         from prespec.lock import cautions
@@ -191,6 +209,7 @@ class Registry:
             traces = cautions.traces_at_first_run(inputs, self.lock)
 
         entry = Entry(
+            version=2,
             digest="",
             previous=self.lock.head.digest if self.lock else None,
             clock=datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -198,7 +217,7 @@ class Registry:
             commit=history.commit(self.path.parent),
             outcomes_present=present or any(map(cautions.shows_outcomes, traces)),
             traces=tuple(traces),
-            matrices=inputs.matrices,
+            matrices=self.lock.head.matrices if self.lock and "plan" not in fields else dict(inputs.matrices),
             **fields,
         )
         entry = replace(entry, digest=entry.computed_digest())
@@ -227,10 +246,10 @@ class Registry:
             if (plan, files) != (self.plan, given)
         )
 
-    def _refuse(self, changes: list[str]) -> None:
+    def _refuse(self, changes: Sequence[Change | str]) -> None:
         if changes:
             more = len(changes) - _MOST_CHANGES
-            listed = "; ".join(changes[:_MOST_CHANGES]) + (f"; and {more:,} more" if more > 0 else "")
+            listed = "; ".join(map(str, changes[:_MOST_CHANGES])) + (f"; and {more:,} more" if more > 0 else "")
             remedy = "Undo the change, or record it with `prespec amend --reason`."
             message = f"the study differs from its lock: {listed}"
             raise VerificationError(Diagnostic(Code.CHANGED_SINCE_LOCK, message, remedy=remedy, place=str(self.path)))

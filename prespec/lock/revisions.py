@@ -10,7 +10,7 @@ from prespec.lock.registry import Registry, discards
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_compiler.plan import ReadTable
-from prespec_runtime.amendments import TABLE_ABSENT
+from prespec_runtime.amendments import Change
 from prespec_runtime.tables.partitions import is_partitioned
 
 
@@ -22,9 +22,10 @@ def since_lock(registry: Registry) -> list[str]:
         for call in registry.plan.tables
         if call.name in lock.head.tables
     )
-    unread = same and not lock.head.matrices and not lock.samples
+    unread = same and lock.head.version > 1 and not lock.head.matrices and not lock.samples
     out = discards(history.other_locks(registry.path, lock)) + plan_changes(lock.plan(), registry.plan)
-    return out + ([] if unread else registry.data_changes(registry.so_far()))
+    out += [] if unread else registry.data_changes(registry.so_far())
+    return [str(change) for change in out]
 
 
 def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
@@ -35,7 +36,8 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
     if (plan := compile_spec(source.decode("utf-8-sig", errors="replace"))[1]) is None:
         message = f"the spec at the revision `{revision}` has errors"
         raise refusal(Code.FILE, message, "Name another revision.", place=str(spec))
-    out, now = plan_changes(plan, registry.plan), {call.name: call for call in registry.plan.tables}
+    out = [str(change) for change in plan_changes(plan, registry.plan)]
+    now = {call.name: call for call in registry.plan.tables}
     for call in (call for call in plan.tables if call.name in now):
         was_in_files = is_partitioned(folder / call.path) or history.is_folder(folder / call.path, at)
         if was_in_files or is_partitioned(registry.context.source(now[call.name])):
@@ -43,7 +45,7 @@ def since_revision(registry: Registry, spec: Path, revision: str) -> list[str]:
             continue
         data, digest = history.content(folder / call.path, at), _sha256(registry, now[call.name])
         if data is None or digest is None:
-            out += [TABLE_ABSENT(table=call.name)] * (data is not None)
+            out += [str(Change("table_absent", call.name))] * (data is not None)
             out += [f"data {call.name} is not in that revision, and was not compared"] * (digest is not None)
         elif hashlib.sha256(data).hexdigest() != digest:
             out += _table_changes(registry, call, now[call.name], data)
@@ -74,5 +76,6 @@ def _table_changes(registry: Registry, then: ReadTable, now: ReadTable, data: by
         if old is None or new is None:
             return [] if old is new else [f"data {now.name}: it {'had' if old is None else 'has'} no rows"]
         snapshot = Inputs(registry.plan, registry.context, {then.name: old}).snapshots(frozen_only=False)[then.name]
+        changes = Inputs(registry.plan, registry.context, {}).table_changes(new, snapshot, old)
     arrived = [f"data {now.name}: column {name} arrived" for name in sorted(new.specs.keys() - old.specs.keys())]
-    return [*Inputs(registry.plan, registry.context, {}).table_changes(new, snapshot), *arrived]
+    return [*map(str, changes), *arrived]

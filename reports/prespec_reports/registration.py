@@ -3,7 +3,6 @@
 from prespec_compiler.diagnostics import counted
 from prespec_reports import wording
 from prespec_reports.document import Block, Bullets, Paragraph, Section, table
-from prespec_runtime.amendments import LOCK_DISCARDED
 from prespec_runtime.results.cautions import is_blind
 from prespec_runtime.results.study import Registration, Results
 
@@ -60,7 +59,10 @@ def cautions(registration: Registration) -> list[str]:
 
 
 def _discarded(registration: Registration) -> bool:
-    return any(LOCK_DISCARDED.is_among(version.changes) for version in registration.versions)
+    if registration.cautions is not None:
+        return any(caution.code == "lock_discarded" for caution in registration.cautions)
+    # Results from before there were cautions say it only in a sentence.
+    return any(change.startswith("another lock") for version in registration.versions for change in version.changes)
 
 
 def section(results: Results) -> list[Section]:
@@ -141,7 +143,8 @@ def _verdicts(results: Results) -> list[Block]:
     columns = [("Claim", "c"), ("As registered", "t"), ("As amended", "t")]
     caption = (
         "The first plan on the first values that the lock recorded, beside the study as it now is. "
-        "An outcome that was amended away before the first run was never recorded, and is taken from its file."
+        "An outcome that was amended away before the first run was never recorded, and is taken from its file. "
+        "prespec verify says whether it could compute these verdicts again."
     )
     return (
         [

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 import prespec
 from locked import FROZEN, IDS, KINDS, OUTCOMES, ROWS, Study
 from prespec.lock import sketch
+from prespec_runtime.amendments import Change
 from studies import block, csv_text, write_study
 
 
@@ -36,8 +37,9 @@ def assert_caught(study, cause):
     assert before == (study.lock.read_bytes(), study.html)
     study.amend()
     registration = study.api.run().results.registration
-    assert registration.versions[1].changes == study.entries[-1].changes
-    assert registration.status == "amended" and not registration.blind and cause in str(study.entries[-1].changes)
+    changes = tuple(map(str, study.entries[-1].changes))
+    assert registration.versions[1].changes == changes
+    assert registration.status == "amended" and not registration.blind and cause in str(changes)
 
 
 @pytest.mark.parametrize(
@@ -72,14 +74,14 @@ def test_an_outcome_after_the_first_run(study):
 def test_an_added_row(study):
     study.edit("units.csv", r"\Z", "v,s1,1,0,0\n")
     study.edit("late.csv", r"\Z", "v,0,\n")
-    assert_caught(study, "48 rows -> 49")
+    assert_caught(study, "1 row (v) was added")
 
 
 def test_a_changed_key(study):
     key = next(key for key in IDS if key not in study.drawn)
     for file in "units.csv", "late.csv":
         study.edit(file, key, f"{key}x")
-    assert_caught(study, "the key id changed")
+    assert_caught(study, f"1 row ({key}x) was added")
 
 
 def test_other_data_on_the_command_line(study):
@@ -206,7 +208,7 @@ def test_an_amendment_cannot_keep_a_change_out_of_the_report(compared):
     compared.edit("study.prespec", "95%", "90%")
     compared.set("units.csv", "f_b", 0, "u01")
     compared.amend()
-    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=("A comma.",)))
+    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(Change("plan", name="A comma"),)))
     compared.ok("run")
     assert "95% -&gt; 90%" in compared.html and "f_b is no longer locked as it was" in compared.html
 
@@ -317,25 +319,34 @@ def test_a_sketch_names_the_changed_rows_or_none(levels):
         after = before.copy()
         after[rng.choice(rows, min(rows, rng.integers(0, 9)), replace=False)] ^= np.uint64(1)
         changed = np.flatnonzero(before != after).tolist()
-        found = sketch.changed_rows(*sketch.sketches([sketch.marks(before), sketch.marks(after)], rows), rows)
-        assert found == (changed if len(changed) <= min(sketch.MOST_CELLS, rows // 8) else [])
+        places = sketch.Places.by_position(rows)
+        sums = sketch.sketches([places.marks(before), places.marks(after)], places, sketch.capacity(rows))
+        found = sketch.changed_rows(*sums, places)
+        assert found.more_than <= max(0, len(changed) - 1)
+        assert found.rows == (changed if len(changed) <= min(sketch.MOST_CELLS, rows // 8) else [])
 
 
 @pytest.mark.parametrize(
-    "words", ["data units: f_b is as it was", "data units_old: forecast f_b changed", "data units: column f_b: a slip"]
+    "record",
+    [
+        Change("plan", name="data units: forecast f_b"),
+        Change("forecast_changed", "units_old", "f_b"),
+        Change("rows_unchanged", "units", "f_b", count=ROWS),
+    ],
 )
-def test_words_that_only_mention_a_column_do_not_own_up_to_its_change(compared, words):
+def test_a_record_that_only_mentions_a_column_does_not_own_up_to_its_change(compared, record):
     compared.set("units.csv", "f_b", 0, "u01")
     compared.amend()
-    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(words,)))
+    compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(record,)))
     changes = compared.api.run().results.registration.versions[1].changes
-    assert changes == (words, "data units: f_b is no longer locked as it was")
+    assert changes == (str(record), "data units: f_b is no longer locked as it was")
 
 
 def test_a_new_declaration_does_not_cover_for_new_values(compared):
     compared.edit("study.prespec", "y: number", "y: number in [-9, 9]")
     compared.set("late.csv", "y", 0, "u01")
-    declaration, _ = compared.api.amend("A range.").changes
+    compared.amend()
+    declaration, _ = compared.entries[-1].changes
     compared.rewrite(*compared.entries[:-1], replace(compared.entries[-1], changes=(declaration,)))
     assert "y is no longer locked" in compared.api.run().results.registration.versions[1].changes[-1]
 

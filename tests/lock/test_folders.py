@@ -72,7 +72,8 @@ def test_files_that_change_after_the_run(finished, table, change):
         (folder / "a.csv").rename(folder / "c.csv")
     for command in "run", "verify":
         assert f"differs from its lock: data {table}" in finished.refused(command)
-    assert finished.api.amend("A correction.").changes[0].endswith("so no value can be compared")
+    said = "nothing changed in the 48 rows" if change == "added" else "so any value may have changed"
+    assert said in finished.api.amend("A correction.").changes[-1]
 
 
 def test_the_verdict_as_registered_comes_from_the_registered_folder(finished):
@@ -83,7 +84,7 @@ def test_the_verdict_as_registered_comes_from_the_registered_folder(finished):
     finished.ok("run")
     assert finished.results["claims"]["main"]["verdict"] == "refuted"
     assert finished.registration["as_registered"] == registered
-    assert finished.registration["versions"][1]["changes"] == list(finished.entries[-1].changes)
+    assert finished.registration["versions"][1]["changes"] == list(map(str, finished.entries[-1].changes))
     put(finished, "late", OUTCOMES | {"y": OUTCOMES["y"] + 1})
     assert "NOT CHECKED: the verdicts as registered" in finished.ok("verify")
 

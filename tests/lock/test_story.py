@@ -56,8 +56,9 @@ def test_from_draft_to_audit(study, tmp_path, in_git):
     save()
 
     if not in_git:
-        assert verdicts(study) == (None, "refuted") and "cannot be shown" in study.html
-        assert "no history" in study.copy(tmp_path / "copy").ok("verify")
+        assert verdicts(study) == ("supported", "refuted") and "As registered, it was supported" in study.html
+        said = study.copy(tmp_path / "copy").ok("verify")
+        assert "no history" in said and "NOT CHECKED: the verdicts as registered" in said
         return
     assert verdicts(study) == ("supported", "refuted") and "As registered, it was supported" in study.html
     for name, options in ("plain", ()), ("windows", ("-c", "core.autocrlf=true")):

@@ -10,13 +10,20 @@ from prespec_runtime.arrays import Floats
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ids import ReadWithPoints, plain_id
-from prespec_runtime.tables.table import Source, convert
+from prespec_runtime.tables.table import Source, Table, convert
 
 MAX_UNITS = 5000
 _TOLERANCE = 1e-8
 
 
 def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
+    matrix, table = correlation_table(path, keys)
+    return matrix, table.describe()
+
+
+def correlation_table(path: Path, keys: list[str]) -> tuple[Floats, Table]:
+    """The matrix, and the cells that it was read from. Both are in the order of the keys."""
+
     def fault(message: str, remedy: str, code: Code = Code.VALUE) -> PrespecError:
         return refusal(code, message, remedy, place=path.name)
 
@@ -39,6 +46,7 @@ def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
             raise fault(f"the matrix has {len(rows.get(key, ()))} rows for `{key}`", "Give it exactly one.", Code.KEY)
     order = [rows[key][0] for key in keys]
     table.values = {name: values.gather(order) for name, values in table.values.items()}
+    table.sources = {name: source._replace(records=np.array(order, np.intp)) for name, source in sources.items()}
     matrix = np.array([table.values[key].to_numpy() for key in keys]).reshape(len(keys), len(keys))
     for bad, problem in (
         (np.isnan(matrix), "is blank"),
@@ -48,8 +56,8 @@ def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
         for column, row in np.argwhere(bad)[:1]:
             message = f"the correlation of `{keys[row]}` with `{keys[column]}` {problem}"
             remedy = "Give the full, symmetric matrix of correlations, with 1 on its diagonal."
-            raise refusal(Code.VALUE, message, remedy, place=table.place(keys[column], order[row]))
+            raise refusal(Code.VALUE, message, remedy, place=table.place(keys[column], row))
     if (smallest := np.linalg.eigvalsh(matrix).min(initial=0)) < -_TOLERANCE * len(keys):
         message = f"the matrix is not positive semidefinite: it has the eigenvalue {smallest:.3g}"
         raise fault(message, "No errors can have these correlations. Check the entries, or give more digits.")
-    return (matrix + matrix.T) / 2, table.describe()
+    return (matrix + matrix.T) / 2, table

@@ -14,6 +14,7 @@ from prespec_compiler.diagnostics import Code, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_runtime.arrays import Array
 from prespec_runtime.tables import cells, pieces
+from prespec_runtime.tables.digits import DigitsDigest, LongCells
 from prespec_runtime.tables.repeats import Repeats, key_hashes
 from prespec_runtime.tables.table import Table, canonical
 from prespec_runtime.tables.texts import joined
@@ -34,6 +35,7 @@ class Count(NamedTuple):
     groups: dict[str, list[str]]
     filled: dict[str, int]
     digests: dict[str, bytes]
+    long_cells: dict[str, LongCells]
     keys: Array | None
     levels: dict[str, pl.Series]
 
@@ -52,6 +54,7 @@ def count(table: Table) -> Count:
         table.groups,
         {name: table.filled(name) for name in names},
         {name: _digests(values, specs[name].type == "flag") for name, values in names.items()},
+        table.long_cells,
         np.sort(key_hashes(table)) if table.call.key else None,
         {name: names[name].drop_nulls().unique() for name in free if name not in table.call.key},
     )
@@ -89,6 +92,7 @@ class Census:
         self._file_rows: Counter[str] = Counter()
         self._marks: dict[str, str | None] = {}
         self._digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+        self._digits: defaultdict[str, DigitsDigest] = defaultdict(DigitsDigest)
         self._levels: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
 
     def add(self, piece: Count) -> None:
@@ -102,7 +106,7 @@ class Census:
             raise refusal(Code.CELL, message, "Use one decimal mark throughout the file.", place=piece.file)
         self.cut_within_a_chunk |= self._file_rows[piece.file] % pieces.CHUNK > 0
         self._file_rows[piece.file] += piece.rows
-        self.rows += piece.rows
+        self.add_digits(piece.long_cells, piece.rows)
         self.specs |= piece.specs
         self.readings[piece.reading] = None
         self.filled.update(piece.filled)
@@ -116,6 +120,12 @@ class Census:
             held.append(pl.DataFrame({"level": levels}).with_columns(file=pl.lit(piece.file)))
             if sum(map(len, held)) > 2 * len(held[0]):
                 self._merge(name)
+
+    def add_digits(self, long_cells: dict[str, LongCells], rows: int) -> None:
+        """Count the next rows, with their long cells."""
+        for name, own in long_cells.items():
+            self._digits[name].add(own, first_row=self.rows)
+        self.rows += rows
 
     def digest_again(self, values: Iterable[tuple[str, dict[str, pl.Series]]]) -> None:
         """From each piece's file and columns. The rows that do not fill a chunk wait for the file's next piece."""
@@ -134,8 +144,13 @@ class Census:
     def column_digest(self, name: str) -> str:
         return self._digests[name].hexdigest()
 
+    def digits_digest(self, name: str) -> str:
+        return self._digits[name].hexdigest()
+
     def digest(self) -> str:
-        columns = [[name, self.rows, self.column_digest(name)] for name in sorted(self.specs)]
+        columns = [
+            [name, self.rows, self.column_digest(name) + self.digits_digest(name)] for name in sorted(self.specs)
+        ]
         return hashlib.sha256(msgspec.json.encode(columns)).hexdigest()
 
     def require_one_spelling(self) -> None:

@@ -20,6 +20,7 @@ from prespec_compiler.plan import NO_CONVENTIONS, ColumnSpec, Conventions
 from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.tables import odd_rows
 from prespec_runtime.tables.cells import plain_numbers
+from prespec_runtime.tables.digits import may_hold_long_cells
 from prespec_runtime.tables.sheet import Origin, Sheet, absent_from, no_such_columns
 from prespec_runtime.tables.skeleton import full_records
 
@@ -74,6 +75,10 @@ class DelimitedSheet(Sheet):
         return (
             self._parsed(self.top, dict.fromkeys(positions, pl.String), lenient=True) if self.top and positions else {}
         )
+
+    def with_long_cells(self, positions: Collection[int]) -> set[int]:
+        is_possible = positions and any(may_hold_long_cells(block, self.separator) for block in self.body())
+        return set(positions) if is_possible else set()
 
     def _parsed_blocks(self, types: Mapping[int, type[pl.DataType]]) -> Iterator[dict[int, pl.Series]]:
         """Where polars finds only numbers, its nulls are empty cells. A column with a word, such as NA, goes through text."""

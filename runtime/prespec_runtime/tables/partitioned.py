@@ -15,6 +15,7 @@ from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime.arrays import Array
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.census import Census, Count, count
+from prespec_runtime.tables.digits import LongCells
 from prespec_runtime.tables.partitions import partitions, title
 from prespec_runtime.tables.pieces import Piece, cut, sheet_of
 from prespec_runtime.tables.repeats import key_hashes
@@ -158,6 +159,26 @@ class Partitioned:
     def column_digest(self, name: str) -> str:
         return self.census.column_digest(name)
 
+    def digits_digest(self, name: str) -> str:
+        return self.census.digits_digest(name)
+
+    def census_of_rows(self, start: int, stop: int) -> Census:
+        """The digests that the table would have with these rows alone."""
+        census = Census()
+        census.specs = self.specs
+
+        def chosen() -> Iterator[tuple[str, dict[str, pl.Series]]]:
+            passed = 0
+            for file, values, long_cells in self.map(_cells, None):
+                height = len(next(iter(values.values())))
+                rows = np.arange(max(start - passed, 0), min(stop - passed, height))
+                passed += height
+                census.add_digits({name: own.among(rows) for name, own in long_cells.items()}, len(rows))
+                yield file, {name: column.gather(rows) for name, column in values.items()}
+
+        census.digest_again(chosen())
+        return census
+
     def describe(self) -> InputFile:
         reading = f"{counted(len(self.files), 'file')}: {'; '.join(list(self.census.readings)[:3])}"
         return InputFile(
@@ -207,6 +228,10 @@ def _true_starts(heights: dict[Piece, int]) -> dict[Piece, Start]:
 
 def _values(shared: None, table: Table) -> tuple[str, dict[str, pl.Series]]:
     return table.sheet.file, table.values
+
+
+def _cells(shared: None, table: Table) -> tuple[str, dict[str, pl.Series], dict[str, LongCells]]:
+    return table.sheet.file, table.values, table.long_cells
 
 
 def _rows_with(hashes: Array, table: Table) -> list[tuple[tuple[object, ...], str, str]]:

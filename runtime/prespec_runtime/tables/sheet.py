@@ -48,6 +48,10 @@ class Sheet(ABC):
         """The text of the first few rows, if that is cheap. It can show which way of reading is worth trying."""
         return {}
 
+    def with_long_cells(self, positions: Collection[int]) -> set[int]:
+        """Those of these columns in which a number may have digits that its double does not give back."""
+        return set(positions)
+
     @property
     def file(self) -> str:
         return self.source.name

@@ -3,7 +3,7 @@
 import datetime
 import hashlib
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables import cells, odd_values
+from prespec_runtime.tables.digits import NO_LONG_CELLS, LongCells, long_cells
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ids import ReadWithPoints
 from prespec_runtime.tables.ordering import key_order, strictly_ascending
@@ -73,6 +74,27 @@ class Table:
 
     def column_digest(self, name: str) -> str:
         return hashlib.sha256(canonical(self.values[name])).hexdigest()
+
+    def digits_digest(self, name: str) -> str:
+        """Of what the column's doubles leave out. Empty if they leave out nothing."""
+        return self.long_cells[name].digest()
+
+    @cached_property
+    def long_cells(self) -> dict[str, LongCells]:
+        """For each column, the cells that its doubles do not give back."""
+        numbers = {name: one.position for name, one in self.sources.items() if one.spec.type in ("number", "percent")}
+        positions = self.sheet.with_long_cells(set(numbers.values()))
+        names = [name for name, position in numbers.items() if position in positions]
+
+        found, step = dict.fromkeys(self.sources, NO_LONG_CELLS), max(1, _TEXTS_AT_ONCE // max(1, self.height))
+        for first in range(0, len(names), step):
+            for name, column in self.text(names[first : first + step]).items():
+                is_plain = self.notation.mark != "," and column.text.cast(pl.Float64, strict=False).equals(
+                    self.values[name]
+                )
+                text = column.text if is_plain else cells.digits(column, self.notation)
+                found[name] = long_cells(text, self.values[name])
+        return found
 
     @property
     def height(self) -> int:
@@ -153,6 +175,7 @@ class Table:
         for name, values in sorted(self.values.items()):
             digest.update(msgspec.json.encode([name, len(values)]))
             digest.update(canonical(values))
+            digest.update(self.digits_digest(name).encode())
         return digest.hexdigest()
 
     @property

@@ -2,8 +2,8 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, refusal
 from prespec_runtime.arrays import Indices
 from prespec_runtime.tables.cells import plain_numbers
+from prespec_runtime.tables.digits import SURE_DIGITS
 from prespec_runtime.tables.parquet_pages import Version, require_sound_pages
 from prespec_runtime.tables.sheet import NUMERIC, Origin, Sheet
 from prespec_runtime.tables.single import widened
@@ -48,6 +49,11 @@ class Held:
 class TypedSheet(Sheet):
     names: list[str]
     load: Load
+    _short: set[int] = field(default_factory=set, repr=False, compare=False)
+    """The columns that were read, and found to hold floats or small integers."""
+
+    def with_long_cells(self, positions: Collection[int]) -> set[int]:
+        return set(positions) - self._short
 
     def read(self, types: Mapping[int, type[pl.DataType]]) -> dict[int, pl.Series]:
         return self.read_declared({at: "category" if dtype == pl.String else "number" for at, dtype in types.items()})
@@ -58,6 +64,8 @@ class TypedSheet(Sheet):
             if not _is_plain(column := columns.pop(0)):
                 message = f"the column `{self.header[position]}` holds {column.dtype.base_type()} values"
                 raise refusal(Code.CELL, message, "Give each cell one number, date or text.", place=self.file)
+            if _fits_doubles(column):
+                self._short.add(position)
             floats = _as_floats(column, kind)
             out[position] = _as_text(column, self.default_mark or ".") if floats is None else floats.rechunk()
         return out
@@ -105,6 +113,12 @@ def _scan(source: DataFile) -> pl.LazyFrame:
 
 def _is_plain(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration))
+
+
+def _fits_doubles(column: pl.Series) -> bool:
+    if column.dtype.is_integer():
+        return (column.cast(pl.Float64).abs() < 10.0**SURE_DIGITS).all()
+    return column.dtype.is_float()
 
 
 def _as_floats(column: pl.Series, kind: str) -> pl.Series | None:

@@ -1,0 +1,68 @@
+"""Whether two plans are one plan in other words."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from prespec_compiler.plan import Plan
+from prespec_compiler.statements import FORMS, slot_of
+
+_UNORDERED_LISTS = {"controls", "forecasts", "raters", "filters", "supports", "restrictions"}
+_SYMMETRIC = {"+", "*", "==", "!=", "and", "or", "min", "max"}
+_MIRRORED = {">": "<", ">=": "<="}
+
+
+def same_meaning(one: Plan, other: Plan) -> bool:
+    """Whether they differ only in how lists are split or ordered, in defaults that are spelt out, or in sides that are swapped.
+
+    A call's fields hold all that its statements say, so only the statements' reasons are compared.
+    """
+    return one == other or _normal(msgspec.to_builtins(one)) == _normal(msgspec.to_builtins(other))
+
+
+def _normal(node: Any) -> Any:
+    if isinstance(node, list | tuple):
+        return [_normal(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+
+    fields = {name: _normal(value) for name, value in node.items()}
+    if "statements" in fields:
+        fields["statements"] = _reasons(fields["statements"])
+    if "statement" in fields:
+        fields["statement"] = fields["statement"]["because"]
+    for name in _UNORDERED_LISTS & fields.keys():
+        fields[name] = _as_set(fields[name])
+    return _normal_operation(fields["op"], fields["args"]) if fields.get("term") == "apply" else fields
+
+
+def _normal_operation(op: str, args: list[Any]) -> dict[str, Any]:
+    if op == "negate" and args[0].get("term") == "constant":
+        value = args[0]["value"]
+        return {**args[0], "value": value[1:] if value.startswith("-") else f"-{value}"}
+
+    if op in _MIRRORED:
+        op, args = _MIRRORED[op], args[::-1]
+    elif op in _SYMMETRIC:
+        args = sorted(args, key=repr)
+    elif op == "among":
+        args = [args[0], *_as_set(args[1:])]
+    return {"op": op, "args": args}
+
+
+def _as_set(items: list[Any]) -> list[Any]:
+    distinct = {repr(item): item for item in items}
+    return [distinct[spelling] for spelling in sorted(distinct)]
+
+
+def _reasons(statements: list[dict[str, Any]]) -> list[tuple[str, str, list[str]]]:
+    """Each reason, with the kind of statement that it is for and, if there can be several, the words in them."""
+    words: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for statement in (statement for statement in statements if statement["because"]):
+        form = FORMS.get(statement["form"])
+        is_single = form is not None and not form.repeats
+        kind = slot_of(form) if form and is_single else statement["form"]
+        words[kind, statement["because"]].update(() if is_single else re.findall(r"\w+", statement["text"]))
+    return sorted((kind, because, sorted(own)) for (kind, because), own in words.items())

@@ -1,0 +1,84 @@
+"""Hold a study to the digests of `prespec-lock/1`, which are of doubles and not of digits."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from prespec.lock.chain import Snapshot
+from prespec_compiler.plan import Compare, Plan
+from prespec_compiler.terms import CONDITIONS
+from prespec_runtime.amendments import MOST_KEYS, Change
+from prespec_runtime.arrays import Array
+from prespec_runtime.lots import fingerprints
+from prespec_runtime.tables.shelf import AnyTable
+from prespec_runtime.tables.table import Table, canonical
+from prespec_runtime.tables.typed import Held
+
+_WORKED_OUT_EXACTLY = {*CONDITIONS, "mod"} - {"known"}
+
+
+def unrecorded_digits(
+    plan: Plan, table: AnyTable, source: Path | Held, snapshots: Sequence[Snapshot]
+) -> Iterator[Change]:
+    """The columns with digits that a result can depend on, and that the first snapshot to hold them cannot vouch for.
+
+    It vouches for the shortest decimal of each double, and for the file that it was made from.
+    """
+    first = {name: snapshot for snapshot in reversed(snapshots) for name in snapshot.columns}
+    for name, snapshot in first.items():
+        if snapshot.columns[name].has_digits or name not in table.specs or not table.digits_digest(name):
+            continue
+        if not uses_digits(plan, name, table.groups):
+            continue
+
+        if not isinstance(table, Table):
+            yield Change("digits_unrecorded", table.call.name, name)
+        elif snapshot.file_sha256 != table.sha256 and not _is_same_file(source, snapshot.file_sha256):
+            rows = table.long_cells[name].rows
+            keys = tuple(table.row_names(rows[:MOST_KEYS]))
+            yield Change("digits_unrecorded", table.call.name, name, count=len(rows), items=keys)
+
+
+def _is_same_file(source: Path | Held, sha256: str) -> bool:
+    return isinstance(source, Path) and has_digest(source.read_bytes(), sha256)
+
+
+def has_digest(content: bytes, sha256: str) -> bool:
+    """Whether these are the file's bytes, but for the line ends, which git changes."""
+    unix = content.replace(b"\r\n", b"\n")
+    return any(hashlib.sha256(one).hexdigest() == sha256 for one in (content, unix, unix.replace(b"\n", b"\r\n")))
+
+
+def uses_digits(plan: Plan, column: str, groups: dict[str, list[str]]) -> bool:
+    """False only if every result is the same for all cells with the same double."""
+    names = {column, *(group for group, members in groups.items() if column in members)}
+    bounded = [call for call in plan.analyses if isinstance(call, Compare) and (call.restrictions or not call.noise)]
+    cohorts = [cohort for cohort in plan.cohorts if any(call.cohort == cohort.name for call in bounded)]
+    lets = [let for cohort in plan.cohorts for let in cohort.lets]
+
+    exact = msgspec.to_builtins([*bounded, *cohorts, *lets])
+    exact += [node for node in _nodes(msgspec.to_builtins(plan.calls)) if node.get("op") in _WORKED_OUT_EXACTLY]
+    return any(node.get("term") == "column" and node["name"] in names for node in _nodes(exact))
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        yield from _nodes(list(tree.values()))
+    elif isinstance(tree, list | tuple):
+        for branch in tree:
+            yield from _nodes(branch)
+
+
+def earlier_cell_words(values: pl.Series) -> Array:
+    """The 64 bits that stand for each cell in the sketches of that version."""
+    if values.dtype != pl.String:
+        return np.frombuffer(canonical(values), "<u8")
+    text = values.fill_null("")
+    levels = text.unique()
+    return fingerprints(levels).take(text.cast(pl.Enum(levels)).to_physical().to_numpy())

@@ -1,0 +1,126 @@
+"""What an amendment changed and does not say. Its own list is only its authors' word."""
+
+from collections.abc import Iterable, Iterator
+
+from prespec.lock.chain import Entry, Lock, Snapshot, altered
+from prespec.lock.earlier_digests import uses_digits
+from prespec.lock.inputs import Inputs
+from prespec.lock.old_sentences import as_record
+from prespec.lock.plan_changes import plan_changes
+from prespec_compiler.plan import Plan
+from prespec_runtime.amendments import Change, ChangeKind
+from prespec_runtime.tables.shelf import used_tables
+
+_OF_A_COLUMN: tuple[ChangeKind, ...] = "column_changed", "forecast_changed", "column_absent"
+
+
+class _Listed:
+    """The changes that some amendments own up to."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        changes = (change for entry in entries for change in entry.changes)
+        records = (as_record(change) if isinstance(change, str) else change for change in changes)
+        self._said = {(record.kind, record.place, name) for record in records if record for name in (record.name, None)}
+
+    def has(self, *kinds: ChangeKind, place: str, name: str | None = None) -> bool:
+        return any((kind, place, name) in self._said for kind in kinds)
+
+
+def all_changes(lock: Lock, number: int, inputs: Inputs) -> tuple[str, ...]:
+    """The sentences of a version's own list, and then of what the lock and the data show that it leaves out."""
+    own = [str(change) for change in lock.versions[number].changes]
+    return (*own, *(one for one in dict.fromkeys(_unlisted(lock, number, inputs) if number else ()) if one not in own))
+
+
+def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
+    entry = lock.versions[number]
+    earlier = Lock(lock.format, lock.entries[: lock.entries.index(entry)])
+    before, listed = earlier.head, _Listed([entry])
+    old, new = lock.plan(number - 1), lock.plan(number)
+    yield from map(str, plan_changes(old, new))
+
+    for name, then in before.tables.items():
+        if name in entry.tables or name in (table.name for table in used_tables(new)):
+            now = entry.tables.get(name)
+            for column in _unlisted_columns(name, then, now, listed, _redeclared(name, old, new)):
+                yield f"data {name}: {column} is no longer locked as it was"
+            if now:
+                yield from map(str, _unlisted_digits(name, then, now, listed, new))
+            if now and _has_other_rows(name, listed):
+                yield from _behind_other_rows(name, then, lock.versions[number:], inputs)
+
+    for file in sorted(before.matrices.keys() & entry.matrices.keys()):
+        if not before.matrix(file).is_kept_in(entry.matrix(file)):
+            yield str(Change("correlations_changed", file))
+    for name, keys in entry.samples.items():
+        is_listed = listed.has("labelled_not_drawn", "drawn_not_labelled", place=name)
+        if earlier.samples.get(name, keys) != keys and not is_listed:
+            yield f"audit of {name}: the sample changed"
+    if entry.discarded and not any(_is_discard(change) for change in entry.changes):
+        yield "another lock was discarded"
+
+
+def _is_discard(change: Change | str) -> bool:
+    record = as_record(change) if isinstance(change, str) else change
+    return record is not None and record.kind == "lock_discarded"
+
+
+def _has_other_rows(table: str, listed: _Listed) -> bool:
+    return listed.has("rows_added", "rows_removed", place=table)
+
+
+def _unlisted_columns(
+    table: str, then: Snapshot, now: Snapshot | None, listed: _Listed, redeclared: set[str]
+) -> list[str]:
+    """A new declaration accounts for a column or a group that the lock has let go, and never for other values."""
+    if listed.has("table_absent", "rows_unmatched", place=table):
+        return []
+
+    lost = {
+        column
+        for group, columns in then.groups.items()
+        if listed.has("group_lost", place=table, name=group)
+        for column in columns
+    }
+    held = {*now.columns, *now.groups} if now else set()
+    accounted_for = (redeclared | lost) - held
+    if now and _has_other_rows(table, listed):
+        # These columns are checked on the data instead.
+        accounted_for |= {*now.columns, *(name for name, own in then.groups.items() if now.groups.get(name) == own)}
+    return [
+        name
+        for name in altered(then, now)
+        if name not in accounted_for
+        and not listed.has(*_OF_A_COLUMN, "group_gained", "group_lost", place=table, name=name)
+    ]
+
+
+def _behind_other_rows(table: str, then: Snapshot, since: list[Entry], inputs: Inputs) -> Iterator[str]:
+    """New rows change every digest, so the rows from before the amendment are looked for in the data themselves."""
+    if table not in inputs.tables:
+        yield f"data {table}: its list of changes was not checked, since the study no longer has the table"
+        return
+
+    listed = _Listed(since)
+    for change in inputs.table_changes(inputs.tables[table], then):
+        if change.kind in _OF_A_COLUMN and not listed.has(*_OF_A_COLUMN, place=table, name=change.name):
+            yield str(change)
+        elif change.kind in ("rows_unchecked", "rows_unmatched") and change not in since[0].changes:
+            yield f"data {table}: with these rows added or removed, the lock cannot confirm that this list is complete"
+        elif change.kind in ("rows_added", "rows_removed") and not listed.has(change.kind, place=table):
+            yield f"data {table}: rows were {change.kind.removeprefix('rows_')}"
+
+
+def _unlisted_digits(table: str, then: Snapshot, now: Snapshot, listed: _Listed, plan: Plan) -> Iterator[Change]:
+    for name, column in now.columns.items():
+        is_new = column.has_digits and column.digits and name in then.columns and not then.columns[name].has_digits
+        is_listed = listed.has("digits_unrecorded", *_OF_A_COLUMN, place=table, name=name)
+        if is_new and not is_listed and now.file_sha256 != then.file_sha256 and uses_digits(plan, name, now.groups):
+            yield Change("digits_unrecorded", table, name)
+
+
+def _redeclared(table: str, old: Plan, new: Plan) -> set[str]:
+    before, after = (
+        {spec for call in plan.tables if call.name == table for spec in call.columns} for plan in (old, new)
+    )
+    return {spec.name for spec in before ^ after}
