@@ -58,6 +58,20 @@ def test_a_full_disk_or_a_closed_pipe_as_standard_output(study, words):
     assert b"Traceback" not in done.stderr and b"Exception" not in done.stderr
 
 
+@ON_LINUX
+def test_the_language_server_on_a_full_disk(study):
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}})
+    with Path("/dev/full").open("wb") as full:
+        done = program(study, "lsp", stdout=full, input=f"Content-Length: {len(request)}\r\n\r\n{request}".encode())
+    assert done.returncode == 1 and b"No space left" in done.stderr and b"Traceback" not in done.stderr
+
+
+@ON_LINUX
+def test_a_run_without_standard_streams(study):
+    assert program(study, "run", "study.prespec", preexec_fn=lambda: os.closerange(1, 3)).returncode == 0
+    assert "Café" in study.html
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

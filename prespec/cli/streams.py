@@ -15,6 +15,8 @@ from prespec_compiler.diagnostics import Code, Diagnostic, render
 @contextmanager
 def standard_streams() -> Iterator[None]:
     """Around the whole program: write UTF-8, and end with a diagnostic if that fails. click sees to a closed pipe."""
+    # Python has None for a stream that was closed before it started.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             # A narrower encoding has no minus sign, and a drafted spec must be UTF-8.

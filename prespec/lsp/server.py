@@ -2,7 +2,8 @@
 
 import asyncio
 import gc
-from typing import Any
+import sys
+from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -111,10 +112,34 @@ def _format(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
     return formatting.layout_edits(server.document(params.text_document))
 
 
+class _Replies:
+    """Standard output. A reply that cannot be sent ends the server, where pygls would log a traceback and go on."""
+
+    failure: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            self.failure = error
+            raise SystemExit from error
+
+    def flush(self) -> None:
+        """Each reply is flushed as it is written."""
+
+    def close(self) -> None:
+        """Standard output stays open until the program ends."""
+
+
 def serve() -> None:
     """Answer on standard input and output until the client leaves."""
     line_parser()
     # What is loaded now lives as long as the process. Without it to scan, collections are short enough to be frequent.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
-    server.start_io()
+
+    replies = _Replies()
+    server.start_io(stdout=cast(BinaryIO, replies))
+    if replies.failure:
+        raise replies.failure

@@ -293,7 +293,7 @@ def test_from_lock_to_verify(signer, authority, make_signer, make_authority, tmp
     prespec("run", spec)
     said = prespec("verify", spec, report, "--signers", signer.allowed, "--roots", authority.roots)
     assert f"signed by {signer.name}" in said and "existed at" in said and "NOT CHECKED: the" not in said
-    assert prespec("verify", spec, report).count("NOT CHECKED") == 2
+    assert prespec("verify", spec, report).count("NOT CHECKED: the") == 2
     assert "does not allow" in prespec("verify", spec, report, "--signers", make_signer().allowed, exits=3)
     assert "does not hold" in prespec("verify", spec, report, "--roots", make_authority().roots, exits=3)
     assert len(authority.queries) == 2

@@ -98,6 +98,11 @@ def test_levels_that_may_differ_are_never_merged(tmp_path):
     assert "same whole number" in refusal(tmp_path, comparison("category"), d=table("250.0", "250.00"))
 
 
+def test_a_whole_number_with_an_exponent(tmp_path):
+    rows = table("1e+05", "100000", "1.00E+05", "1E5", "1.000005e+05")
+    assert run(tmp_path, comparison("category", 'where g == "100000"'), d=rows)["analyses"]["e"]["rows"] == 3
+
+
 def test_a_long_column_of_keys(tmp_path):
     rows = table(*"a" * (SAMPLE + 1), ending=".0")
     assert run(tmp_path, comparison("category", 'where id in {"1", "2"}'), d=rows)["analyses"]["e"]["rows"] == 2

@@ -11,7 +11,7 @@ import polars as pl
 from prespec_compiler.diagnostics import Code, PrespecError, Shown, counted, did_you_mean, listing, refusal
 from prespec_compiler.plan import ColumnSpec
 from prespec_compiler.terms import MAX_DIGITS, MAX_EXPONENT
-from prespec_runtime.tables.ids import plain_ids, pointed_ids
+from prespec_runtime.tables.ids import plain_ids, saved_as_floats
 from prespec_runtime.tables.sheet import ENCODING_REMEDY
 from prespec_runtime.tables.texts import SAMPLE, codes_among, distinct_if_few, joined, spellings_repeat
 
@@ -129,9 +129,9 @@ def _is_tidy(text: pl.Series, is_key: bool) -> bool:
     codes = np.frombuffer(joined(text), np.uint8)
     if codes.min(initial=255) <= ord("#") or codes.max(initial=0) > ord("~") or not text.str.len_bytes().min():
         return False
-    has_marks = (codes == ord(".")).any() or (codes == ord(",")).any()
+    has_marks = any((codes == ord(mark)).any() for mark in ".,+")
     if is_key:
-        return not has_marks or pointed_ids(text).is_empty()
+        return not has_marks or not saved_as_floats(text).any()
     return not (has_marks or (codes - np.uint8(ord("A")) < 26).any())
 
 
@@ -314,13 +314,15 @@ def _category(cells: Cells, is_key: bool) -> pl.Series:
 
 def _without_points(cells: Cells, text: pl.Series) -> pl.Series:
     """12.0 becomes 12, unless it is a declared level. Codes such as 250.0 and 250.00 must not become one."""
-    pointed = pointed_ids(text)
-    pointed = pointed.filter(~pointed.is_in(cells.spec.levels or ()))
-    if pointed.is_empty():
+    changes = saved_as_floats(text) & ~text.is_in(cells.spec.levels or ()).fill_null(False)
+    if not changes.any():
         return text
 
-    _require_one_spelling(cells, text, pointed)
-    return text.replace(pointed, plain_ids(pointed))
+    plain = plain_ids(text).zip_with(changes, text)
+    removed = (text.str.len_bytes().cast(pl.Int64) - plain.str.len_bytes()).filter(changes)
+    if removed.n_unique() > 1:
+        _require_one_spelling(cells, text, text.filter(changes).unique(maintain_order=True))
+    return plain
 
 
 def _require_one_spelling(cells: Cells, text: pl.Series, spellings: pl.Series) -> None:
