@@ -101,6 +101,8 @@ replace = os.replace
 
 def slowly(*paths):
     replace(*paths)
+    if not str(paths[1]).startswith(folder):  # The cache of compiled templates is renamed into place too.
+        return
     os.replace = replace
     os.write(2, b"ready\\n")
     time.sleep(1.5)
