@@ -138,7 +138,7 @@ class Spec:
             context = registry.context
             registry.require_plan()
             with registry.holding(inputs := Inputs.read(registry.plan, context)):
-                results = execute(registry.plan, context, self._provenance_of(registry.plan), inputs.tables)
+                results = execute(registry.plan, context, self._provenance_of(registry.plan_as_locked), inputs.tables)
             before = registry.lock
             registry.record_run(inputs, results)
             results = replace(results, registration=standing(registry, inputs, results))
@@ -170,7 +170,9 @@ class Spec:
 
         require_libraries(self.plan)
         with self._registry(data, scheduler) as registry:
-            checked = verify(registry, self._provenance_of(registry.plan), Path(folder), require_blind=require_blind)
+            checked = verify(
+                registry, self._provenance_of(registry.plan_as_locked), Path(folder), require_blind=require_blind
+            )
         return checked + checked_evidence(registry, _optional(signers), _optional(roots))
 
     def prospects(self, data: Data = None) -> "Prospects":

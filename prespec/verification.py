@@ -26,7 +26,7 @@ from prespec.output import CERTIFICATE, RESULTS
 from prespec.output_checks import check_stamps, checked_formats, html_agrees
 from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, counted, listing, refusal
-from prespec_compiler.meaning import same_meaning
+from prespec_compiler.meaning import in_the_words_of, same_meaning
 from prespec_runtime.checker.bounds import Rejected
 from prespec_runtime.checker.certificate import Certificate
 from prespec_runtime.context import Context
@@ -131,6 +131,9 @@ class _Attempt:
                 raise self._failure(Code.CHANGED_SPEC, "its plan is not the one that was run")
             raise _Mismatch("the plan's digest differs, which a changed spec would also cause")
         _check_listing(stored.provenance.spec_text, self.now.spec_text or "")
+        if self.registry.lock and (as_run := compile_spec(stored.provenance.spec_text or "").plan):
+            # The spec may have been reworded since the run.
+            self.registry.plan = in_the_words_of(self.registry.plan, as_run)
 
     def explained(self, mismatch: _Mismatch) -> VerificationError:
         """The failure, under its likeliest cause. Every cause but an alteration rests on the results' own word."""

@@ -125,7 +125,9 @@ def test_the_sentences_of_an_old_amendment(sentence, record):
     assert as_record(sentence) == record
 
 
-@pytest.mark.parametrize("fields", [{"kind": "seal"}, {"attachments": {"prep.py": "0"}}, {"looks": ("noisy",)}])
+@pytest.mark.parametrize(
+    "fields", [{"kind": "seal"}, {"kind": "run", "attachments": {"prep.py": "0"}}, {"kind": "run", "looks": ("noisy",)}]
+)
 def test_a_lock_with_data_that_arrive_over_time_is_refused(old_study, fields):
-    old_study.rewrite(*old_study.entries, replace(old_study.entries[-1], version=2, **fields))
+    old_study.rewrite(*old_study.entries, replace(old_study.entries[-1], plan=None, version=2, **fields))
     assert "from a later release" in old_study.refused("run")

@@ -5,8 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from prespec_compiler.plan import Plan
+from prespec_compiler.plan import Analysis, Plan
 from prespec_compiler.statements import FORMS, slot_of
 
 _UNORDERED_LISTS = {"controls", "forecasts", "raters", "filters", "supports", "restrictions"}
@@ -22,6 +23,17 @@ def same_meaning(one: Plan, other: Plan) -> bool:
     return one == other or _normal(msgspec.to_builtins(one)) == _normal(msgspec.to_builtins(other))
 
 
+def in_the_words_of(plan: Plan, wording: Plan) -> Plan:
+    """The plan's own calls, with the statements of another that has the same meaning."""
+    theirs = {(type(call), call.name): call for call in wording.calls}
+    calls = []
+    for call in plan.calls:
+        other = theirs[type(call), call.name]
+        claims = {"claims": other.claims} if isinstance(other, Analysis) else {}
+        calls.append(replace(call, statements=other.statements, **claims))
+    return replace(plan, study=wording.study, calls=tuple(calls))
+
+
 def _normal(node: Any) -> Any:
     if isinstance(node, list | tuple):
         return [_normal(item) for item in node]
@@ -34,7 +46,7 @@ def _normal(node: Any) -> Any:
     if "statement" in fields:
         fields["statement"] = fields["statement"]["because"]
     for name in _UNORDERED_LISTS & fields.keys():
-        fields[name] = _as_set(fields[name])
+        fields[name] = sorted(fields[name], key=repr)
     return _normal_operation(fields["op"], fields["args"]) if fields.get("term") == "apply" else fields
 
 

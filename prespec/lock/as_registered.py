@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from prespec.files import write_together
 from prespec.lock import history
-from prespec.lock.chain import Entry, Lock, Snapshot
+from prespec.lock.chain import Entry, Lock, Snapshot, broken
 from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec_compiler.diagnostics import PrespecError
-from prespec_compiler.plan import Call, Claim, Plan, ReadTable
+from prespec_compiler.plan import Call, Plan, ReadTable
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
 from prespec_runtime.results.study import ClaimResult, Provenance, Results
@@ -42,17 +42,27 @@ class AsRegistered(NamedTuple):
         return self.computed if self.recorded is None or self.disagree else self.recorded
 
 
-def _verdicts(claims: dict[str, ClaimResult]) -> dict[str, tuple[str, Claim]]:
-    return {name: (result.verdict, result.claim) for name, result in claims.items()}
+def _verdicts(claims: dict[str, ClaimResult]) -> dict[str, str]:
+    return {name: result.verdict for name, result in claims.items()}
 
 
 def as_registered(registry: Registry, lock: Lock, results: Results) -> AsRegistered:
-    recorded = lock.with_verdicts.claims if lock.with_verdicts else None
+    recorded = _recorded(lock, registry.path)
     if len(lock.versions) == 1:
         return AsRegistered(recorded, results.claims)
     if any(entry.discarded for entry in lock.entries):
         return AsRegistered(None, None)
     return AsRegistered(recorded, computed_verdicts(registry, lock, results.provenance))
+
+
+def _recorded(lock: Lock, lock_file: Path) -> dict[str, ClaimResult] | None:
+    """What each claim says is taken from the first plan, whose digest was published."""
+    if lock.with_verdicts is None or (recorded := lock.with_verdicts.claims) is None:
+        return None
+    planned = {claim.name: (call.name, claim) for call in lock.plan(0).analyses for claim in call.claims}
+    if recorded.keys() != planned.keys():
+        raise broken(lock_file, "the verdicts that the lock records are not those of its first plan's claims")
+    return {name: replace(one, analysis=planned[name][0], claim=planned[name][1]) for name, one in recorded.items()}
 
 
 def computed_verdicts(registry: Registry, lock: Lock, provenance: Provenance) -> dict[str, ClaimResult] | None:

@@ -14,9 +14,11 @@ from prespec_runtime.amendments import Change
 
 def plan_changes(old: Plan, new: Plan) -> list[Change]:
     """Empty only if the plans mean the same."""
-    if same_meaning(old, new):
-        return []
+    return [] if same_meaning(old, new) else every_difference(old, new)
 
+
+def every_difference(old: Plan, new: Plan) -> list[Change]:
+    """With the rewordings. Empty only if the plans are equal."""
     out = list(_differences(_settings(old.study), _settings(new.study)))
     out += _statement_changes(old.study.statements, new.study.statements, reasons_only=True)
     before, after = ({heading(call): call for call in plan.calls} for plan in (old, new))
@@ -28,7 +30,7 @@ def plan_changes(old: Plan, new: Plan) -> list[Change]:
             statements(before[name]), statements(after[name]), reasons_only=isinstance(after[name], ReadTable)
         )
         out += [replace(change, place=name) for change in found or [Change("plan", name="what it is built on")]]
-    return out or [Change("plan", name="the order of the notes or the authors")]
+    return out or [Change("plan", name="the order of the notes or the authors")] * (old != new)
 
 
 def heading(call: Call) -> str:

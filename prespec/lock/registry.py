@@ -16,7 +16,7 @@ from prespec.lock.chain import Entry, Lock, broken
 from prespec.lock.plan_changes import plan_changes
 from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError, VerificationError, refusal
-from prespec_compiler.meaning import same_meaning
+from prespec_compiler.meaning import in_the_words_of, same_meaning
 from prespec_compiler.plan import Plan
 from prespec_runtime.amendments import Change
 from prespec_runtime.context import Context
@@ -48,9 +48,19 @@ class Registry:
 
     @staticmethod
     def of(plan: Plan, spec: Path, context: Context) -> "Registry":
-        """A spec that only rewords the locked plan stands for that plan, so that no rewording can move a result."""
+        """A spec that only rewords the locked plan runs that plan's calls, so that no rewording can move a result.
+
+        The statements that a report shows are still the spec's, since nothing checks the words in a lock.
+        """
         lock = chain.read(path := chain.lock_path(spec))
-        return Registry(lock.plan() if lock and same_meaning(lock.plan(), plan) else plan, path, context, lock)
+        if lock and same_meaning(lock.plan(), plan):
+            plan = in_the_words_of(lock.plan(), plan)
+        return Registry(plan, path, context, lock)
+
+    @property
+    def plan_as_locked(self) -> Plan:
+        """The lock's own copy of the plan, unless the spec has another meaning."""
+        return self.lock.plan() if self.lock and same_meaning(self.lock.plan(), self.plan) else self.plan
 
     def so_far(self) -> "Inputs":
         """The data as far as they exist. Their authors may not have seen the outcomes, so no error shows one."""
@@ -146,7 +156,7 @@ class Registry:
             reason=reason.strip(),
             changes=tuple(changes),
             discarded=tuple(others),
-            plan=msgspec.to_builtins(self.plan),
+            plan=msgspec.to_builtins(self.plan_as_locked),
             tables=inputs.snapshots(frozen_only=not has_run, blanks=lock.head.tables),
             samples=audits,
         )

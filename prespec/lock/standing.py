@@ -6,6 +6,7 @@ from prespec.lock.inputs import Inputs
 from prespec.lock.plan_changes import heading
 from prespec.lock.registry import Registry
 from prespec.lock.unlisted import all_changes
+from prespec_compiler.plan import Analysis, Claim
 from prespec_runtime.results.cautions import Caution, is_blind, merged
 from prespec_runtime.results.study import Registration, Results, Version
 
@@ -27,7 +28,7 @@ def standing_given(
 
     first, amended = lock.plan(0), len(lock.versions) > 1
     analyses = {heading(call) for call in first.analyses}
-    claims = {claim.name: (heading(call), claim.statement.text) for call in first.analyses for claim in call.claims}
+    claims = {claim.name: _meaning(call, claim) for call in first.analyses for claim in call.claims}
     return Registration(
         "amended" if amended else "locked",
         blind=is_blind(found),
@@ -51,7 +52,11 @@ def standing_given(
             claim.name
             for call in registry.plan.analyses
             for claim in call.claims
-            if claims.get(claim.name) != (heading(call), claim.statement.text)
+            if claims.get(claim.name) != _meaning(call, claim)
         ],
         as_registered=verdicts.shown if amended else None,
     )
+
+
+def _meaning(call: Analysis, claim: Claim) -> tuple[object, ...]:
+    return heading(call), claim.relation, claim.subjects, claim.numbers, claim.group

@@ -6,7 +6,7 @@ from prespec.lock.chain import Entry, Lock, Snapshot, altered
 from prespec.lock.earlier_digests import uses_digits
 from prespec.lock.inputs import Inputs
 from prespec.lock.old_sentences import as_record
-from prespec.lock.plan_changes import plan_changes
+from prespec.lock.plan_changes import every_difference
 from prespec_compiler.plan import Plan
 from prespec_runtime.amendments import Change, ChangeKind
 from prespec_runtime.tables.shelf import used_tables
@@ -37,7 +37,7 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
     earlier = Lock(lock.format, lock.entries[: lock.entries.index(entry)])
     before, listed = earlier.head, _Listed([entry])
     old, new = lock.plan(number - 1), lock.plan(number)
-    yield from map(str, plan_changes(old, new))
+    yield from map(str, every_difference(old, new))
 
     for name, then in before.tables.items():
         if name in entry.tables or name in (table.name for table in used_tables(new)):
@@ -48,6 +48,8 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
                 yield from map(str, _unlisted_digits(name, then, now, listed, new))
             if now and _has_other_rows(name, listed):
                 yield from _behind_other_rows(name, then, lock.versions[number:], inputs)
+            if now and name in inputs.tables and altered(then, now) and not altered(now, lock.head.tables.get(name)):
+                yield from map(str, _misstated(inputs.table_changes(inputs.tables[name], then), entry))
 
     for file in sorted(before.matrices.keys() & entry.matrices.keys()):
         if not before.matrix(file).is_kept_in(entry.matrix(file)):
@@ -109,6 +111,19 @@ def _behind_other_rows(table: str, then: Snapshot, since: list[Entry], inputs: I
             yield f"data {table}: with these rows added or removed, the lock cannot confirm that this list is complete"
         elif change.kind in ("rows_added", "rows_removed") and not listed.has(change.kind, place=table):
             yield f"data {table}: rows were {change.kind.removeprefix('rows_')}"
+
+
+def _misstated(found: list[Change], entry: Entry) -> Iterator[Change]:
+    """Those of the changes found for which the amendment names other rows, or too few."""
+    records = [change for change in entry.changes if isinstance(change, Change)]
+    for change in found:
+        for own in records:
+            is_same_kind = own.kind == change.kind or (own.kind in _OF_A_COLUMN and change.kind in _OF_A_COLUMN)
+            if not (is_same_kind and (own.place, own.name) == (change.place, change.name)):
+                continue
+            has_other_keys = change.kind != "rows_removed" and change.items != own.items
+            if (change.count and (own.count != change.count or has_other_keys)) or 0 < own.count <= change.more_than:
+                yield change
 
 
 def _unlisted_digits(table: str, then: Snapshot, now: Snapshot, listed: _Listed, plan: Plan) -> Iterator[Change]:

@@ -1,6 +1,9 @@
 """Other words for the locked plan leave the lock valid, and other plans do not."""
 
+import json
+
 import pytest
+from msgspec.structs import replace
 
 import prespec
 from locked import Study
@@ -74,7 +77,7 @@ def changes(old, new):
         ('{"u", "v"}', '{"v", "u", "v"}'),
         ("a > 0 and b != 1", "1 != b and 0 < a"),
         ("a + b", "b + a"),
-        ("bias 0.5", "bias [-0.5, 0.5]"),
+        ("bias 0.5", "bias in [-0.5, 0.5]"),
         ("a beats b", "a beats b by 0"),
         ("block_weights equal", "block_weights 1"),
         ("let z", "weights 1\n  let z"),
@@ -96,7 +99,7 @@ def test_a_rewording(old, new):
         ("a > 0 and", "a > 0\n  where"),
         ('{"u", "v"}', '{"u"}'),
         ("a + b", "a - b"),
-        ("bias 0.5", "bias [0.5, 0.5]"),
+        ("bias 0.5", "bias in [0.5, 0.5]"),
         ("a beats b", "b beats a"),
         ("  block_weights equal\n", ""),
         ("audit random", "audit random 50"),
@@ -122,5 +125,16 @@ def test_a_reworded_study_runs_as_it_was_locked(tmp_path, kind, locked, reworded
     study.edit("study.prespec", locked, reworded)
     assert study.api.diff() == [] and "is verified" in study.ok("verify")
     after = study.finish().results
-    assert after | {"provenance": None} == before | {"provenance": None}
-    assert "is verified" in study.ok("verify")
+    for results in before, after:
+        del results["analyses"]["first"]["statements"], results["provenance"]
+        results["analyses"]["first"].pop("assumptions")
+    assert after == before and "is verified" in study.ok("verify")
+
+
+def test_a_lock_cannot_put_words_in_the_report(tmp_path):
+    study = Study.draft(tmp_path).register()
+    (first,) = study.entries
+    plan = json.dumps(first.plan).replace("gaussian 0.5", "gaussian 50").replace("f_a beats f_b", "f_b beats f_a")
+    study.rewrite(replace(first, plan=json.loads(plan)))
+    written = json.dumps(study.finish().results)
+    assert "gaussian 0.5" in written and "gaussian 50" not in written and "f_b beats f_a" not in written

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from locked import FROZEN, IDS, OUTCOMES, Study
 from prespec.lock import keys, sketch
+from prespec_runtime.amendments import Change
 from studies import block, write_study
 
 LABELS = block('data d from "d.csv"', "key id", "frozen h: flag", "y: number")
@@ -132,3 +133,13 @@ def test_a_sketch_finds_changes_beside_as_many_removed_rows_as_it_can():
         )
         found = sketch.changed_rows(then, now, kept, gone)
         assert found.rows == (list(range(changed)) if removed + 2 * changed <= 10 else [])
+
+
+@pytest.mark.parametrize(("rows", "said"), [(3, "3 rows (u00, u01 and u02)"), (20, "more than 5 locked rows")])
+def test_an_amendment_that_names_too_few_rows(tmp_path, rows, said):
+    study = Study.draft(tmp_path).register().finish()
+    study.set("late.csv", "y", 9, *IDS[:rows])
+    study.amend()
+    understated = Change("column_changed", "late", "y", count=1, items=("u00",))
+    study.rewrite(*study.entries[:-1], replace(study.entries[-1], changes=(understated,)))
+    assert study.api.run().results.registration.versions[1].changes[1] == f"data late: column y changed for {said}"

@@ -87,3 +87,9 @@ def test_another_release_may_have_given_other_verdicts(study):
 def test_a_later_entry_cannot_record_other_verdicts(study):
     study.rewrite(*study.finish().entries, study.entries[-1])
     assert "entry 3 of the lock contradicts" in study.refused("run")
+
+
+def test_the_record_cannot_leave_a_claim_out(study):
+    first, run = study.finish().entries
+    study.rewrite(first, replace(run, verdicts={}))
+    assert "not those of its first plan's claims" in study.refused("run")
