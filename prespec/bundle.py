@@ -119,7 +119,7 @@ def _of_single_units(results: Results) -> list[str]:
     holds = {
         "the spec with its comments": True,
         "digests of the data (against which guesses at them can be tried)": True,
-        "the lock's checksums (from which a few unknown cells of a column can be found)": is_locked,
+        "the lock's checksums (which can confirm a guessed key, or give a few unknown cells of a column)": is_locked,
         "the keys of rows that an amendment changed": results.registration.status == "amended",
         "the keys of any audit that the lock drew": is_locked and bool(measures),
         "the keys of dropped rows": any(scope.dropped for scope in scopes),

@@ -56,6 +56,8 @@ class Causes:
     fresh: Results
     searched: Collection[str]
     """The analyses whose proofs were looked for again, since there is no certificate."""
+    recorded: dict[str, ClaimResult] | None
+    """The verdicts as registered, if the lock has them."""
 
     def sort(self, differences: list[Difference]) -> Sorted:
         """The analyses come first, since a claim can differ only if its analysis does."""
@@ -160,6 +162,10 @@ class Causes:
     ) -> None:
         """No certificate covers the first plan, and the report shows only its verdicts."""
         assert self.fresh.registration.as_registered
+        if self.fresh.registration.as_registered == self.recorded:
+            found.altered.append(difference)
+            return
+
         call = _analysis(self.first_plan, self.fresh.registration.as_registered[name].analysis)
         is_searched = isinstance(call, Compare) and bool(call.restrictions)
         is_exact = not call.uses_error_rate and not is_searched

@@ -108,7 +108,8 @@ class _Attempt:
         searched = list(self.context.proofs)
 
         written = _with_defaults(self.written, json.loads(stored.to_json()))
-        causes = Causes(self.registry.plan, self.first_plan, stored, fresh, searched)
+        entry = self.registry.lock.with_verdicts if self.registry.lock else None
+        causes = Causes(self.registry.plan, self.first_plan, stored, fresh, searched, entry.claims if entry else None)
         found = causes.sort(list(differences(written, _as_stored(fresh, stored))))
         if found.altered:
             raise _Mismatch(str(found.altered[0]))

@@ -300,10 +300,16 @@ def test_another_solver_may_end_elsewhere(tmp_path, monkeypatch):
     (outcome := spec.run()).save(out := tmp_path / "out")
 
     monkeypatch.setattr(conic, "_SETTINGS", conic._SETTINGS | {"max_step_fraction": 0.9})
-    assert spec.run().results.registration.as_registered != outcome.results.registration.as_registered
+    assert spec.run().results.claims != outcome.results.claims
     assert spec.verify(out)
     (out / "certificate.json").unlink()
     assert spec.verify(out)
+
+    results = json.loads((out / "results.json").read_bytes())
+    results["registration"]["as_registered"]["wins"]["upper"] += 1
+    (out / "results.json").write_text(json.dumps(results))
+    with pytest.raises(prespec.VerificationError, match=r"E604.*as_registered\.wins\.upper"):
+        spec.verify(out)
 
 
 @pytest.mark.parametrize(
