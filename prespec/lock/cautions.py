@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from prespec.lock import traces
+from prespec.lock import earlier_reports, precedents, traces
 from prespec.lock.chain import Lock, Trace, broken
-from prespec.lock.git import Repository
 from prespec.lock.inputs import Inputs
 from prespec.lock.outcomes import answer_tables
-from prespec.lock.precedents import Precedents
 from prespec_compiler.diagnostics import PrespecError
 from prespec_compiler.plan import Measure
 from prespec_runtime.measure.sampling import draw
@@ -21,12 +19,13 @@ from prespec_runtime.tables.cohort import early_cohorts
 
 def traces_now(inputs: Inputs, lock_file: Path, lock: Lock | None) -> list[Trace]:
     """What shows that the outcomes may be known, although their columns are empty. A new plan's entry records it."""
-    found = list(traces.earlier_reports(inputs.plan, lock_file))
+    repositories = precedents.around(inputs, lock_file, lock)
+    pilots = {digest for repository in repositories for digest in repository.locks.pilots}
+    found = list(earlier_reports.in_the_folder(inputs, lock_file, pilots))
     for call, answers in answer_tables(inputs.plan).items():
         if table := inputs.tables.get(call.name):
             found += filter(None, [traces.undeclared_columns(inputs.plan, table, answers)])
-    if repository := Repository.around(lock_file.parent):
-        found += Precedents(repository, inputs, lock_file, lock).before_now()
+    found += [trace for repository in repositories for trace in repository.before_now()]
     return list(dict.fromkeys(found))
 
 
@@ -67,14 +66,14 @@ class HistoryCheck(NamedTuple):
 
 
 def of_the_history(inputs: Inputs, lock_file: Path, lock: Lock) -> HistoryCheck:
-    if (repository := Repository.around(lock_file.parent)) is None:
-        return HistoryCheck([], [], has_lock=False)
+    found = precedents.around(inputs, lock_file, lock)
+    cautions = [_caution(trace) for one in found for trace in one.before_the_plan()]
+    has_lock = any(one.locks.holding(lock.entries[0]) for one in found)
 
-    precedents = Precedents(repository, inputs, lock_file, lock)
-    cautions = [_caution(trace) for trace in precedents.before_the_plan()]
-    if repository.gaps:
+    gaps = list(dict.fromkeys(gap for one in found for gap in one.repository.gaps))
+    if gaps:
         cautions.append(Caution.of("history_not_read"))
-    return HistoryCheck(cautions, list(dict.fromkeys(repository.gaps)), precedents.has_this_lock)
+    return HistoryCheck(cautions, gaps, has_lock)
 
 
 def of_the_audits(inputs: Inputs, lock_file: Path, lock: Lock, results: Results) -> Iterator[Caution]:

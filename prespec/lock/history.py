@@ -6,7 +6,7 @@ Where git cannot answer, there are none. `precedents` reads the whole repository
 from collections.abc import Iterator
 from pathlib import Path
 
-from prespec.lock.chain import Lock, parse
+from prespec.lock.chain import Entry, Lock, parse
 from prespec.lock.git import GitError, git
 from prespec_compiler.diagnostics import VerificationError
 
@@ -53,12 +53,34 @@ def known_digests(lock: Lock | None) -> set[str]:
     return {digest for entry in (lock.entries if lock else ()) for digest in (entry.digest, *entry.discarded)}
 
 
+def accounts_for(lock: Lock | None, other: Lock) -> bool:
+    """Whether the lock continues the other, or owns up to it. Two authors may each have recorded the same run or draw."""
+    if other.head.digest in known_digests(lock):
+        return True
+    if lock is None or len(other.entries) > len(lock.entries):
+        return False
+    return all(map(_records_the_same, lock.entries, other.entries))
+
+
+def _records_the_same(one: Entry, other: Entry) -> bool:
+    return one.digest == other.digest or (one.plan is None and _record(one) == _record(other))
+
+
+def _record(entry: Entry) -> object:
+    """Without when, where and from which bytes it was made."""
+    tables = {name: (table.columns, table.groups) for name, table in entry.tables.items()}
+    verdicts = {name: claim.verdict for name, claim in (entry.claims or {}).items()}
+    return entry.kind, entry.outcomes_present, entry.traces, entry.samples, tables, verdicts
+
+
 def other_locks(path: Path, lock: Lock | None) -> dict[str, str]:
     """Locks in the history that this one neither continues nor owns up to: each one's last digest, and its commit."""
     found = {}
     for at, data in versions(path):
         try:
-            found[parse(data, path).head.digest] = at
+            other = parse(data, path)
         except VerificationError:  # A damaged file was never a lock on which a run could rest.
             continue
-    return {digest: at for digest, at in found.items() if digest not in known_digests(lock)}
+        if not accounts_for(lock, other):
+            found[other.head.digest] = at
+    return found

@@ -1,6 +1,8 @@
 """Whether a study's files hold its outcomes, which decides whether it is blind."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,6 +10,7 @@ from prespec_compiler.diagnostics import Code, Diagnostic, PrespecError
 from prespec_compiler.plan import AnyAnalysis, ColumnSpec, Plan, ReadTable
 from prespec_compiler.terms import columns_of
 from prespec_runtime.context import Context
+from prespec_runtime.tables.sheet import folded
 from prespec_runtime.tables.shelf import AnyTable, read_early
 
 
@@ -17,6 +20,21 @@ def answer_tables(plan: Plan) -> dict[ReadTable, list[ColumnSpec]]:
     for table, spec in dict.fromkeys(pair for call in plan.analyses for pair in _unfrozen_answers(plan, call)):
         found.setdefault(table, []).append(spec)
     return found
+
+
+class OutcomePlace(NamedTuple):
+    """Where a plan reads an outcome from."""
+
+    file: Path
+    column: str
+
+
+def outcome_places(plan: Plan, folder: Path) -> set[OutcomePlace]:
+    return {
+        OutcomePlace((folder / call.path).resolve(), folded(spec.name))
+        for call, answers in answer_tables(plan).items()
+        for spec in answers
+    }
 
 
 def filled_answers(table: AnyTable, answers: list[ColumnSpec]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What weakens a registration. docs/lock.md explains each code."""
+"""What weakens a registration. docs/cautions.md explains each code."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -17,6 +17,7 @@ CautionCode = Literal[
     "outcomes_in_history",
     "earlier_lock",
     "other_registration",
+    "lock_committed_late",
     "history_not_read",
     "undeclared_columns",
     "nothing_frozen",
@@ -45,14 +46,19 @@ MEANINGS: dict[CautionCode, Meaning] = {
         "Before the plan was fixed, the file of outcomes had values under other headers: {}.", ends_blindness=True
     ),
     "outcomes_in_history": Meaning(
-        "Git's history has the outcomes before it has the plan's lock, in {}.", ends_blindness=True, from_history=True
+        "Git's history had outcomes before the plan was fixed, in {}.", ends_blindness=True, from_history=True
     ),
     "earlier_lock": Meaning(
         "This study was locked or run before, under a lock that this one does not continue: {}.",
         ends_blindness=True,
         from_history=True,
     ),
-    "other_registration": Meaning("Another plan was registered for the same outcomes: {}.", from_history=True),
+    "other_registration": Meaning(
+        "Another plan was registered for what appear to be the same outcomes: {}.", from_history=True
+    ),
+    "lock_committed_late": Meaning(
+        "Only its own date shows that the lock came first, since it was committed after {}.", from_history=True
+    ),
     "history_not_read": Meaning(
         "Git's history could not be read in full, so an earlier lock or outcome might not show.", from_history=True
     ),
