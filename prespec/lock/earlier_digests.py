@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,13 +13,26 @@ from prespec.lock.chain import Snapshot
 from prespec_compiler.plan import Compare, Plan
 from prespec_compiler.terms import CONDITIONS
 from prespec_runtime.amendments import MOST_KEYS, Change
-from prespec_runtime.arrays import Array
+from prespec_runtime.arrays import Array, Indices
 from prespec_runtime.lots import fingerprints
+from prespec_runtime.tables.digits import NO_LONG_CELLS
 from prespec_runtime.tables.shelf import AnyTable
 from prespec_runtime.tables.table import Table, canonical
 from prespec_runtime.tables.typed import Held
 
-_WORKED_OUT_EXACTLY = {*CONDITIONS, "mod"} - {"known"}
+_WORKED_OUT_EXACTLY = {*CONDITIONS, "mod"} - {"known", "and", "or", "not"}
+
+
+class DigitsUse(NamedTuple):
+    """Where a result can differ between two cells that have the same double."""
+
+    everywhere: bool
+    ties: list[float]
+    """Otherwise only at the numbers that the column is compared with, which are here without their signs."""
+
+    @property
+    def is_any(self) -> bool:
+        return self.everywhere or bool(self.ties)
 
 
 def unrecorded_digits(
@@ -33,19 +46,30 @@ def unrecorded_digits(
     for name, snapshot in first.items():
         if snapshot.columns[name].has_digits or name not in table.specs or not table.digits_digest(name):
             continue
-        if not uses_digits(plan, name, table.groups):
+        use = use_of_digits(plan, name, table.groups)
+        if not use.is_any:
             continue
 
         if not isinstance(table, Table):
-            yield Change("digits_unrecorded", table.call.name, name)
-        elif snapshot.file_sha256 != table.sha256 and not _is_same_file(source, snapshot.file_sha256):
-            rows = table.long_cells[name].rows
+            if count := sum(map(len, table.map(_rows_in_doubt, (name, use)))):
+                yield Change("digits_unrecorded", table.call.name, name, count=count)
+        elif len(rows := _rows_in_doubt((name, use), table)) and not _is_same_file(table, source, snapshot):
             keys = tuple(table.row_names(rows[:MOST_KEYS]))
             yield Change("digits_unrecorded", table.call.name, name, count=len(rows), items=keys)
 
 
-def _is_same_file(source: Path | Held, sha256: str) -> bool:
-    return isinstance(source, Path) and has_digest(source.read_bytes(), sha256)
+def _rows_in_doubt(column: tuple[str, DigitsUse], table: Table) -> Indices:
+    name, use = column
+    if name not in table.values:
+        return NO_LONG_CELLS.rows
+    rows = table.long_cells[name].rows
+    return rows if use.everywhere else rows[np.isin(table.values[name].gather(rows).abs().to_numpy(), use.ties)]
+
+
+def _is_same_file(table: Table, source: Path | Held, then: Snapshot) -> bool:
+    if table.sha256 == then.file_sha256:
+        return True
+    return isinstance(source, Path) and has_digest(source.read_bytes(), then.file_sha256)
 
 
 def has_digest(content: bytes, sha256: str) -> bool:
@@ -54,16 +78,29 @@ def has_digest(content: bytes, sha256: str) -> bool:
     return any(hashlib.sha256(one).hexdigest() == sha256 for one in (content, unix, unix.replace(b"\n", b"\r\n")))
 
 
-def uses_digits(plan: Plan, column: str, groups: dict[str, list[str]]) -> bool:
-    """False only if every result is the same for all cells with the same double."""
+def use_of_digits(plan: Plan, column: str, groups: dict[str, list[str]]) -> DigitsUse:
     names = {column, *(group for group, members in groups.items() if column in members)}
+
+    def has_column(tree: Any) -> bool:
+        return any(node.get("term") == "column" and node["name"] in names for node in _nodes(tree))
+
     bounded = [call for call in plan.analyses if isinstance(call, Compare) and (call.restrictions or not call.noise)]
     cohorts = [cohort for cohort in plan.cohorts if any(call.cohort == cohort.name for call in bounded)]
     lets = [let for cohort in plan.cohorts for let in cohort.lets]
+    if has_column(msgspec.to_builtins([*bounded, *cohorts, *lets])):
+        return DigitsUse(everywhere=True, ties=[])
 
-    exact = msgspec.to_builtins([*bounded, *cohorts, *lets])
-    exact += [node for node in _nodes(msgspec.to_builtins(plan.calls)) if node.get("op") in _WORKED_OUT_EXACTLY]
-    return any(node.get("term") == "column" and node["name"] in names for node in _nodes(exact))
+    ties = []
+    for node in _nodes(msgspec.to_builtins(plan.calls)):
+        if node.get("op") not in _WORKED_OUT_EXACTLY or not has_column(node):
+            continue
+        sides = [arg["args"][0] if arg.get("op") == "negate" else arg for arg in node["args"]]
+        numbers = [abs(float(side["value"])) for side in sides if side.get("type") == "number"]
+        is_against_numbers = len(numbers) == len(sides) - 1 and any(side["term"] == "column" for side in sides)
+        if node["op"] == "mod" or not is_against_numbers:
+            return DigitsUse(everywhere=True, ties=[])
+        ties += numbers
+    return DigitsUse(everywhere=False, ties=ties)
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from prespec.lock.chain import Entry, Lock, Snapshot, altered
-from prespec.lock.earlier_digests import uses_digits
+from prespec.lock.earlier_digests import use_of_digits
 from prespec.lock.inputs import Inputs
 from prespec.lock.old_sentences import as_record
 from prespec.lock.plan_changes import every_difference
@@ -45,7 +45,7 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
             for column in _unlisted_columns(name, then, now, listed, _redeclared(name, old, new)):
                 yield f"data {name}: {column} is no longer locked as it was"
             if now:
-                yield from map(str, _unlisted_digits(name, then, now, listed, new))
+                yield from map(str, _unlisted_digits(name, then, now, listed, new, inputs))
             if now and _has_other_rows(name, listed):
                 yield from _behind_other_rows(name, then, lock.versions[number:], inputs)
             if now and name in inputs.tables and altered(then, now) and not altered(now, lock.head.tables.get(name)):
@@ -126,12 +126,22 @@ def _misstated(found: list[Change], entry: Entry) -> Iterator[Change]:
                 yield change
 
 
-def _unlisted_digits(table: str, then: Snapshot, now: Snapshot, listed: _Listed, plan: Plan) -> Iterator[Change]:
+def _unlisted_digits(
+    table: str, then: Snapshot, now: Snapshot, listed: _Listed, plan: Plan, inputs: Inputs
+) -> Iterator[Change]:
+    """The first amendment of version 2 records digits for which the lock could not vouch."""
+    present = inputs.tables.get(table)
     for name, column in now.columns.items():
         is_new = column.has_digits and column.digits and name in then.columns and not then.columns[name].has_digits
-        is_listed = listed.has("digits_unrecorded", *_OF_A_COLUMN, place=table, name=name)
-        if is_new and not is_listed and now.file_sha256 != then.file_sha256 and uses_digits(plan, name, now.groups):
-            yield Change("digits_unrecorded", table, name)
+        if not is_new or listed.has("digits_unrecorded", *_OF_A_COLUMN, place=table, name=name):
+            continue
+        if now.file_sha256 == then.file_sha256 or not use_of_digits(plan, name, now.groups).is_any:
+            continue
+
+        is_at_hand = present and name in present.specs and present.digits_digest(name) == column.digits
+        if present and is_at_hand and not any(one.name == name for one in inputs.unrecorded_digits(present, [then])):
+            continue
+        yield Change("digits_unrecorded", table, name)
 
 
 def _redeclared(table: str, old: Plan, new: Plan) -> set[str]:

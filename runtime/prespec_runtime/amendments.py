@@ -95,7 +95,7 @@ _SENTENCES: dict[ChangeKind, str] = {
     "group_lost": "data {place}: the group {name} lost {items}",
     "rows_added": "data {place}: {rows} {was} added",
     "rows_removed": "data {place}: {rows} {was} removed",
-    "rows_unchanged": "data {place}: nothing changed in the {count} that {was} locked and {was} kept",
+    "rows_unchanged": "data {place}: nothing changed in the other {count}",
     "rows_unchecked": "data {place}: with rows removed, the lock cannot show that nothing else changed in the others",
     "rows_unmatched": (
         "data {place}: the locked rows cannot be found ({before} then, {after} now), so any value may have changed"

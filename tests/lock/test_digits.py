@@ -104,10 +104,10 @@ def as_version_1(study):
     return study
 
 
-def old_study(folder, form, **options):
-    """`f_a` is in a filter, and `f_b` is only ever a double."""
+def old_study(folder, form, condition="f_a != 1", **options):
+    """Its forecasts are written in this form, and one is exactly 1."""
     study = Study.draft(folder, **options)
-    study.edit("study.prespec", "(cohort every.*)", r"\1 {\n  where f_a != 1\n}")
+    study.edit("study.prespec", "(cohort every.*)", rf"\1 {{\n  where {condition}\n}}")
     study.frozen = FROZEN | {name: [form.format(float(x) / 3) for x in FROZEN[name]] for name in ("f_a", "f_b")}
     study.write("units.csv", study.frozen)
     study.set("units.csv", "f_a", 1, "u05")
@@ -128,12 +128,30 @@ def test_an_old_lock_holds_its_own_file_and_refuses_other_digits(tmp_path, form)
     assert "f_a has more digits" in study.api.run().results.registration.versions[1].changes[0]
 
 
-def test_an_old_lock_holds_a_file_that_gained_its_outcomes(tmp_path):
-    study = old_study(tmp_path, "{!r}", one_file=True)
-    f_b = [f"{float(cell):.17g}" for cell in study.frozen["f_b"]]
-    study.write("units.csv", study.frozen | OUTCOMES | {"f_b": f_b})
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [("f_a != 1", True), ("f_a in [-5, 1] and d >= 0", True), ("f_a + 1 != 2", False), ("f_a != f_b", False)],
+)
+def test_an_old_lock_holds_a_file_that_gained_its_outcomes_if_no_digit_matters(tmp_path, condition, holds):
+    study = old_study(tmp_path, "{:.17g}", condition, one_file=True)
+    study.write("units.csv", study.frozen | OUTCOMES)
     study.set("units.csv", "f_a", 1, "u05")
-    assert study.api.run().results.registration.blind
+    assert (study.command("run").exit_code == 0) == holds
+
+    study.set("units.csv", "f_a", NEARLY_ONE, "u05")
+    assert ("for 1 row (u05)" if holds else "has more digits") in study.refused("run")
+
+
+def test_an_old_lock_on_a_folder(tmp_path):
+    study = Study.draft(tmp_path)
+    study.edit("study.prespec", "units.csv", "units")
+    study.edit("study.prespec", "(cohort every.*)", r"\1 {\n  where f_a != 1\n}")
+    (tmp_path / "units").mkdir()
+    study.write("units/a.csv", FROZEN | {"f_a": ["1", *(f"{x / 3:.17g}" for x in FROZEN["f_a"][1:])]})
+    assert as_version_1(study.register()).finish().registration["blind"]
+
+    study.set("units/a.csv", "f_a", NEARLY_ONE, "u00")
+    assert "f_a has more digits than its lock recorded for 1 row" in study.refused("run")
 
 
 def test_a_later_entry_cannot_vouch_for_the_digits_of_an_old_one(tmp_path):

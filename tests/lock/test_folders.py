@@ -72,7 +72,7 @@ def test_files_that_change_after_the_run(finished, table, change):
         (folder / "a.csv").rename(folder / "c.csv")
     for command in "run", "verify":
         assert f"differs from its lock: data {table}" in finished.refused(command)
-    said = "nothing changed in the 48 rows" if change == "added" else "so any value may have changed"
+    said = "nothing changed in the other 48 rows" if change == "added" else "so any value may have changed"
     assert said in finished.api.amend("A correction.").changes[-1]
 
 

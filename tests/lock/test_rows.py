@@ -33,7 +33,7 @@ def test_new_rows_among_the_locked_ones_hide_nothing(tmp_path, rows):
     write(study, every)
     added, rest = study.api.diff()
     assert added.startswith("data d: 200 rows (k00001, k00003, ") and added.endswith(" and 150 more) were added")
-    assert rest == f"data d: nothing changed in the {rows:,} rows that were locked and were kept"
+    assert rest == f"data d: nothing changed in the other {rows:,} rows"
     write(study, every, flipped=(4, 90))
     assert study.api.diff() == [added, "data d: forecast h changed for 2 rows (k00004 and k00090)"]
     write(study, every, flipped=old[:40])
