@@ -259,7 +259,14 @@ def test_a_spoilt_certificate_does_not_keep_the_verdicts_from_being_compared(stu
     assert "is refuted in results.json and supported in a new run" in done.stderr
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("formats/*")), ids=lambda folder: folder.name)
+EARLIER = [
+    path.parent
+    for path in sorted(Path(__file__).parent.glob("formats/*/results.json"))
+    if json.loads(path.read_bytes())["provenance"]["prespec"] != prespec.__version__
+]
+
+
+@pytest.mark.parametrize("folder", EARLIER, ids=lambda folder: folder.name)
 def test_output_of_an_earlier_release_is_never_called_altered(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "study")
     with pytest.raises(prespec.VerificationError, match="E603"):
