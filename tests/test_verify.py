@@ -16,6 +16,7 @@ from prespec import causes
 from prespec.cli import main
 from prespec.environment import environment
 from prespec.reporting import document
+from prespec.version import VERSION
 from prespec_reports.html import render_html
 from prespec_reports.typesetting import width
 from prespec_runtime.results.study import Results
@@ -262,7 +263,7 @@ def test_a_spoilt_certificate_does_not_keep_the_verdicts_from_being_compared(stu
 EARLIER = [
     path.parent
     for path in sorted(Path(__file__).parent.glob("formats/*/results.json"))
-    if json.loads(path.read_bytes())["provenance"]["prespec"] != prespec.__version__
+    if json.loads(path.read_bytes())["provenance"]["prespec"] != VERSION
 ]
 
 
