@@ -121,8 +121,10 @@ def _of_the_history(here: cautions.HistoryCheck, lock: Lock) -> str:
     if any(entry.discarded for entry in lock.entries):
         return "Git's history holds another lock, which an amendment says was discarded."
     if here.cautions:
-        return "Git's history was read, and adds to the cautions."
-    return "It continues every lock in git's history."
+        return "Git's history was read. What it shows is among the cautions."
+    if lock.versions[-1].outcomes_present:
+        return "It continues every lock of this study in git's history."
+    return "It continues every lock of this study in git's history, where no outcome was found from before the plan."
 
 
 def require_no_cautions(found: list[Caution], lock_file: Path) -> None:
@@ -130,7 +132,7 @@ def require_no_cautions(found: list[Caution], lock_file: Path) -> None:
     if found:
         message = f"the output holds, but the registration has {counted(len(found), 'caution')}"
         reason = " ".join(f"{caution.message.removesuffix('.')} ({caution.code})." for caution in found)
-        remedy = "Verify without `--require-blind` to accept the study as it is."
+        remedy = "Verify without `--require-blind` to see what was checked, and to accept the study as it is."
         raise VerificationError(Diagnostic(Code.LOCK, message, reason=reason, remedy=remedy, place=str(lock_file)))
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from prespec.lock import earlier_reports, precedents, traces
 from prespec.lock.chain import Lock, Trace, broken
 from prespec.lock.inputs import Inputs
-from prespec.lock.outcomes import answer_tables
+from prespec.lock.outcomes import answer_tables, columns_behind
 from prespec_compiler.diagnostics import PrespecError
-from prespec_compiler.plan import Measure
+from prespec_compiler.plan import AnyAnalysis, Compare, Measure, Plan
+from prespec_compiler.terms import columns_of
 from prespec_runtime.measure.sampling import draw
 from prespec_runtime.results.cautions import Caution
 from prespec_runtime.results.measure import MeasureFinding
@@ -54,8 +55,21 @@ def of_the_lock(lock: Lock) -> Iterator[Caution]:
 
     if not any(entry.tables for entry in lock.versions):
         yield Caution.of("nothing_frozen")
-    if unfrozen := [name for call in lock.plan().analyses for name in call.unprotected]:
+    plan = lock.plan()
+    if unfrozen := [name for call in plan.analyses for name in _unfrozen_design(plan, call)]:
         yield Caution.of("design_not_frozen", unfrozen)
+
+
+def _unfrozen_design(plan: Plan, call: AnyAnalysis) -> set[str]:
+    """An estimate's standard error cannot exist before the estimate does, so it counts with the outcome."""
+    if not isinstance(call, Compare) or call.noise is None or call.restrictions:
+        return set(call.unprotected)
+
+    noise, dependence = call.noise, call.dependence
+    errors = columns_behind(plan, call, columns_of(*noise.scales, *filter(None, [noise.df, noise.variance])))
+    clusters = [dependence.argument] if dependence and dependence.kind == "clusters" and dependence.argument else []
+    chosen = columns_behind(plan, call, [*columns_of(*call.bias or (), *call.missing_benchmark or ()), *clusters])
+    return set(call.unprotected) - (errors - chosen)
 
 
 class HistoryCheck(NamedTuple):
@@ -81,11 +95,11 @@ def of_the_audits(inputs: Inputs, lock_file: Path, lock: Lock, results: Results)
     for call in inputs.plan.analyses:
         if not isinstance(call, Measure) or not _is_sample(results.analyses[call.name]):
             continue
-        if call.name in lock.samples and lock.samples[call.name] == _drawn_again(call, inputs):
+        audited = lock.samples.get(call.name) or inputs.audits({call.name: None}).get(call.name)
+        if audited and audited == _drawn_again(call, inputs):
             continue
 
-        entries = lock.entries[lock.entries.index(lock.versions[-1]) :]
-        is_said_to_be_drawn = any(entry.kind == "sample" and call.name in entry.samples for entry in entries)
+        is_said_to_be_drawn = any(entry.kind == "sample" and call.name in entry.samples for entry in lock.since_amended)
         if is_said_to_be_drawn and not call.unprotected:
             raise broken(lock_file, f"the lock's sample for `{call.name}` is not the one that its seed draws")
         yield Caution.of("audit_not_drawn", [call.name])

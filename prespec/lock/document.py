@@ -19,6 +19,8 @@ def registration_document(plan: Plan, entry: Entry) -> str:
         if entry.outcomes_present
         else "The study's files held no outcome when it was locked."
     )
+    if entry.outcomes_present and entry.traces:
+        presence = "The study's folder or history showed signs of its outcomes when it was locked."
     claims = [f"{claim.statement.text} (in {call.name})" for call in plan.analyses for claim in call.claims]
     joint = "for all analyses together" if study.jointly else "for each analysis"
     rule = (

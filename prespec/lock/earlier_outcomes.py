@@ -1,7 +1,8 @@
 """Find a study's outcomes among the files of earlier commits."""
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,8 +34,7 @@ class EarlierOutcomes:
         files = {path: versions for path, versions in files.items() if versions}
 
         for call, answers in answer_tables(self.inputs.plan).items():
-            places = self._places(call)
-            own = {path for path in files if any(is_in_table(path, place) for place in places)}
+            own = {path for place in self._places(call) for path in _in_table(files, place)}
             found = self._in_place([one for path in sorted(own) for one in files[path]], call, answers)
             found = found or self._elsewhere({path: files[path] for path in files if path not in own}, call, answers)
             if found:
@@ -128,6 +128,11 @@ def _scratch(content: bytes, like: Path) -> Iterator[Path]:
         file = Path(folder) / f"earlier{''.join(like.suffixes)}"
         file.write_bytes(content)
         yield file
+
+
+def _in_table(paths: Iterable[Path], place: Path) -> list[Path]:
+    start = re.split(r"[*?]", str(place))[0]
+    return [path for path in paths if str(path).startswith(start) and is_in_table(path, place)]
 
 
 def _stem(path: Path) -> str:

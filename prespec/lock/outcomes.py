@@ -1,6 +1,6 @@
 """Whether a study's files hold its outcomes, which decides whether it is blind."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,11 +77,17 @@ def _may_hide_outcomes(fault: Diagnostic, call: ReadTable, is_in_use: bool) -> b
     return has_bad_value or (not is_in_use and fault.code != Code.HEADER)
 
 
-def _unfrozen_answers(plan: Plan, call: AnyAnalysis) -> Iterator[tuple[ReadTable, ColumnSpec]]:
-    cohort = next(cohort for cohort in plan.cohorts if cohort.name == call.cohort)
-    names = set(columns_of(*call.answer))
+def columns_behind(plan: Plan, call: AnyAnalysis, columns: Iterable[str]) -> set[str]:
+    """These columns of an analysis's cohort, and all that they are made from."""
+    cohort, names = next(cohort for cohort in plan.cohorts if cohort.name == call.cohort), set(columns)
     for let in reversed(cohort.lets):
         names.update(columns_of(let.value) if let.name in names else ())
+    return names
+
+
+def _unfrozen_answers(plan: Plan, call: AnyAnalysis) -> Iterator[tuple[ReadTable, ColumnSpec]]:
+    cohort = next(cohort for cohort in plan.cohorts if cohort.name == call.cohort)
+    names = columns_behind(plan, call, columns_of(*call.answer))
     for table in (table for table in plan.tables if table.name in (cohort.table, *cohort.joins)):
         for spec in table.columns:
             if not spec.frozen and (spec.name in names or any(map(spec.matches, names))):

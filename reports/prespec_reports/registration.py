@@ -18,13 +18,16 @@ def standing(registration: Registration) -> str:
         return _UNREGISTERED
     first, *later = registration.versions
     out = f"This study was locked {'after' if first.outcomes_present else 'before'} its files held outcomes."
+    codes = {caution.code for caution in registration.cautions or ()}
+    if first.outcomes_present and codes and "outcomes_at_lock" not in codes:
+        out = "This study's folder or history showed signs of its outcomes when it was locked."
     if later:
         late = sum(version.outcomes_present for version in later)
         out += f" It has {counted(len(later), 'amendment')}, {late or 'none'} made with outcomes present."
     if _discarded(registration):
         out += " An earlier lock was discarded."
     elif not registration.blind and not registration.versions[-1].outcomes_present:
-        out = f"Its lock says that {out[0].lower()}{out[1:]} The cautions show that it is not blind."
+        out = f"{out} But the cautions show that it is not blind."
     return (
         f"{out} That rests on the authors' own machine, unless the lock's digest was published or timestamped in time."
     )

@@ -242,6 +242,20 @@ def test_a_drawn_audit_has_no_caution(audit):
     assert audit.run() == (True, [])
 
 
+def test_an_audit_drawn_just_before_the_lock_has_none(audit):
+    chain.lock_path(audit.path).unlink()
+    drawn = audit.spec.sample(audit.folder / "sheet.csv")
+    audit.spec.lock()
+    audited(audit, drawn)
+    assert audit.run() == (True, [])
+
+
+@pytest.mark.parametrize(("bias", "expected"), [("", []), ("bias se", ["design_not_frozen"])])
+def test_a_standard_error_may_arrive_with_its_estimate(tmp_path, bias, expected):
+    study = Study(tmp_path, text=CONTEST.replace("mm: n", "mm, se: n").replace("0.3", f"se\n  {bias}"))
+    assert [caution.code for caution in study.spec.lock().cautions] == expected
+
+
 def test_an_audit_picked_by_hand_is_on_the_first_screen(audit):
     audited(audit, range(60))
     assert audit.run() == (True, ["audit_not_drawn"])
