@@ -27,7 +27,10 @@ def standing(registration: Registration) -> str:
     if _discarded(registration):
         out += " An earlier lock was discarded."
     elif not registration.blind and not registration.versions[-1].outcomes_present:
-        out = f"{out} But the cautions show that it is not blind."
+        amended = f" It has {counted(len(later), 'amendment')}." if later else ""
+        return f"The cautions show that this study is not blind, although its lock recorded no outcome.{amended}"
+    if first.outcomes_present:
+        return out
     return (
         f"{out} That rests on the authors' own machine, unless the lock's digest was published or timestamped in time."
     )
