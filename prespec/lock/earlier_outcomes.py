@@ -62,12 +62,20 @@ class EarlierOutcomes:
         if then is None:
             return False
         if filled := filled_answers(then, answers):
-            return self._has_our_units(then, _with_any(then, filled))
+            return self._has_our_units(then, _with_any(then, filled)) or self._has_new_keys_only(then, filled)
 
         call = next(call for call in self.inputs.plan.tables if call.name == then.call.name)
         trace = None if call.has_frozen else undeclared_columns(self.inputs.plan, then, answers)
         has_other_headers = trace is not None and trace.code == "other_headers"
         return has_other_headers and self._has_our_units(then, _frame(then, list(then.call.key)))
+
+    def _has_new_keys_only(self, then: Table, filled: list[str]) -> bool:
+        """Whether the study's outcomes are these very values, in any order. Two sets of flags could be so by chance."""
+        now = self.inputs.tables.get(then.call.name)
+        if not isinstance(now, Table) or not set(filled) <= now.values.keys():
+            return False
+        theirs, ours = (_with_any(table, filled).select(filled).sort(filled) for table in (then, now))
+        return 2 * theirs.n_unique() > max(theirs.height, 4) and theirs.equals(ours)
 
     def _elsewhere(
         self, files: dict[Path, list[FileVersion]], call: ReadTable, answers: list[ColumnSpec]

@@ -90,7 +90,7 @@ def test_outcomes_in_history_end_blindness(study, place):
 
 
 def test_a_pilot_on_other_units_does_not(study):
-    study.rain(towns=[f"pilot{number}" for number in range(12)])
+    study.rain(towns=[f"pilot{number}" for number in range(12)], shift=0.75)
     study.commit()
     (study.folder / "rain.csv").unlink()
     assert study.finish() == (True, [])

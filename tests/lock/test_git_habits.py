@@ -138,6 +138,13 @@ def test_a_submodule_and_a_worktree_stay_blind(study, tmp_path):
 # Authors who have seen the outcomes.
 
 
+def test_new_keys_do_not_make_the_outcomes_a_pilot(study):
+    study.rain(towns=PILOT_TOWNS[::-1])
+    study.commit()
+    (study.folder / "rain.csv").unlink()
+    assert study.finish() == (False, ["outcomes_in_history"])
+
+
 def test_every_stash_is_searched(study):
     study.rain()
     study.git("stash", "--include-untracked")
