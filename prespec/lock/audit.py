@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from prespec.environment import sensitive_to
 from prespec.lock import cautions
 from prespec.lock.as_registered import AsRegistered, as_registered
 from prespec.lock.chain import Lock, broken
@@ -87,9 +88,20 @@ def _of_the_recorded(verdicts: AsRegistered, lock: Lock, lock_file: Path) -> lis
         return []
 
     sides = f"({_listed(verdicts.recorded)}) are not those of the first data ({_listed(verdicts.computed)})"
-    if entry.prespec == VERSION:
-        raise broken(lock_file, f"the verdicts that the lock records {sides}")
-    return [f"The verdicts that the lock records from prespec {entry.prespec} {sides}. The report has the latter."]
+    if entry.prespec != VERSION:
+        return [f"The verdicts that the lock records from prespec {entry.prespec} {sides}. The report has the latter."]
+
+    message = f"the verdicts that the lock records {sides}"
+    analyses = {
+        one.analysis for name, one in verdicts.recorded.items() if one.verdict != verdicts.computed[name].verdict
+    }
+    if all(sensitive_to(call) for call in lock.plan(0).analyses if call.name in analyses):
+        reason = "They rest on a tree learner or a solver, which another version or computer can move."
+        remedy = "The folder is not verified. Verify with the libraries of the first run."
+        raise VerificationError(
+            Diagnostic(Code.OTHER_VERSION, message, reason=reason, remedy=remedy, place=str(lock_file))
+        )
+    raise broken(lock_file, message)
 
 
 def _listed(claims: dict[str, ClaimResult] | None) -> str:
