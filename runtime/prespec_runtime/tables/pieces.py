@@ -69,22 +69,29 @@ def cut(reading: tuple[ReadTable, bool], file: Partition) -> list[Piece]:
 
 
 def _cuts(raw: io.BufferedReader) -> Iterator[tuple[int, int]]:
-    """Each cut's offset, and the lines before it. A line feed inside quotes ends no record."""
+    """Each cut's offset, and the lines before it. A line feed ends no record if it is inside quotes, or its line is empty."""
     offset = last = raw.tell()
     lines = records = quotes = 0
-    buffer = np.empty(_BLOCK, np.uint8)
-    while len(block := buffer[: raw.readinto(buffer.data)]):
-        is_feed, is_quote = block == ord("\n"), block == ord('"')
-        feeds, marks = int(np.count_nonzero(is_feed)), int(np.count_nonzero(is_quote))
-        ended = feeds
-        if marks or quotes % 2 or (offset + len(block) >= last + BYTES_A_PIECE and records % CHUNK + feeds >= CHUNK):
-            at = np.flatnonzero(is_feed)
-            ends = np.flatnonzero((np.searchsorted(np.flatnonzero(is_quote), at) + quotes) % 2 == 0)
-            for line in ends[-(records + 1) % CHUNK :: CHUNK].tolist():
-                if offset + at[line] >= last + BYTES_A_PIECE:
-                    yield (last := offset + int(at[line]) + 1), lines + line + 1
+    # The first two bytes are the last two before the block.
+    buffer = np.full(2 + _BLOCK, ord("\n"), np.uint8)
+    while size := raw.readinto(buffer[2:].data):
+        codes = buffer[: 2 + size]
+        is_feed, is_quote = codes == ord("\n"), codes[2:] == ord('"')
+        is_line_empty = is_feed[1:-1] | (is_feed[:-2] & (codes[1:-1] == ord("\r")))
+        is_end = is_feed[2:] & ~is_line_empty
+        ended, marks = int(np.count_nonzero(is_end)), int(np.count_nonzero(is_quote))
+
+        if marks or quotes % 2 or (offset + size >= last + BYTES_A_PIECE and records % CHUNK + ended >= CHUNK):
+            at = np.flatnonzero(is_end)
+            ends = at[(np.searchsorted(np.flatnonzero(is_quote), at) + quotes) % 2 == 0]
+            for end in ends[-(records + 1) % CHUNK :: CHUNK].tolist():
+                if offset + end >= last + BYTES_A_PIECE:
+                    yield (last := offset + end + 1), lines + int(np.count_nonzero(is_feed[2 : 3 + end]))
             ended = len(ends)
-        offset, lines, records, quotes = offset + len(block), lines + feeds, records + ended, quotes + marks
+
+        lines += int(np.count_nonzero(is_feed[2:]))
+        offset, records, quotes = offset + size, records + ended, quotes + marks
+        buffer[:2] = codes[-2:]
 
 
 class _Lines(DataFile):
