@@ -20,6 +20,7 @@ from prespec.causes import Causes, contradictions
 from prespec.files import without_repeats
 from prespec.listing import listed
 from prespec.lock.audit import CheckedStanding, checked_standing, require_no_cautions, require_same_lock
+from prespec.lock.earlier_releases import EARLIER_RELEASES
 from prespec.lock.inputs import Inputs, is_at_hand
 from prespec.lock.registry import Registry
 from prespec.output import CERTIFICATE, RESULTS
@@ -86,6 +87,10 @@ class _Attempt:
             raise self._failure(Code.ALTERED_OUTPUT, "results.json is not a file of results") from None
 
         self.context = dataclasses.replace(registry.context, verifying=self.certificate_bytes is not None)
+        if self.made_by in EARLIER_RELEASES:
+            # A lock decides how ids are read, so that the results' word on their release cannot choose the folds.
+            keeps_points = registry.lock is None or self.context.keeps_points
+            self.context = dataclasses.replace(self.context, digests_digits=False, keeps_points=keeps_points)
         self.tables: dict[str, AnyTable] = {}
         self.stored: Results | None = None
         self.fresh: Results | None = None
@@ -267,7 +272,7 @@ def _with_defaults(written: Any, opened: Any) -> Any:
 
 def _read(tables: dict[str, AnyTable], context: Context) -> list[InputFile]:
     with suppress(PrespecError):
-        return [*(table.describe() for table in tables.values()), *context.inputs]
+        return [*(table.describe(with_digits=context.digests_digits) for table in tables.values()), *context.inputs]
     return []
 
 

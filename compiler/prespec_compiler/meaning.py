@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from prespec_compiler.plan import Analysis, Plan
+from prespec_compiler.plan import Analysis, Call, Plan
 from prespec_compiler.statements import FORMS, slot_of
 
 _UNORDERED_LISTS = {"controls", "forecasts", "raters", "filters", "supports", "restrictions"}
@@ -15,7 +15,7 @@ _SYMMETRIC = {"+", "*", "==", "!=", "and", "or", "min", "max"}
 _MIRRORED = {">": "<", ">=": "<="}
 
 
-def same_meaning(one: Plan, other: Plan) -> bool:
+def same_meaning(one: Plan | Call, other: Plan | Call) -> bool:
     """Whether they differ only in how lists are split or ordered, in defaults that are spelt out, or in sides that are swapped.
 
     A call's fields hold all that its statements say, so only the statements' reasons are compared.

@@ -9,6 +9,7 @@ from prespec.environment import sensitive_to
 from prespec.lock import cautions
 from prespec.lock.as_registered import AsRegistered, as_registered
 from prespec.lock.chain import Lock, broken
+from prespec.lock.earlier_releases import EARLIER_RELEASES
 from prespec.lock.inputs import Inputs
 from prespec.lock.registry import Registry
 from prespec.lock.standing import standing, standing_given
@@ -16,8 +17,6 @@ from prespec.version import VERSION
 from prespec_compiler.diagnostics import Code, Diagnostic, VerificationError, counted
 from prespec_runtime.results.cautions import MEANINGS, Caution, merged
 from prespec_runtime.results.study import ClaimResult, Registration, Results
-
-_WITHOUT_CAUTIONS = {"0.1.0", "0.2.0"}
 
 
 class CheckedStanding(NamedTuple):
@@ -119,7 +118,7 @@ def _require_reported(here: cautions.HistoryCheck, stored: Results, registry: Re
 def _as_old_as(stored: Results, found: Registration, lock: Lock | None = None) -> Registration:
     """Results have no list of cautions if they, and every entry of their lock, are from before there was one."""
     versions = [stored.provenance.prespec, *(entry.prespec for entry in (lock.entries if lock else ()))]
-    if stored.registration.cautions is None and set(versions) <= _WITHOUT_CAUTIONS:
+    if stored.registration.cautions is None and set(versions) <= EARLIER_RELEASES:
         return replace(found, cautions=None)
     return found
 

@@ -223,7 +223,18 @@ def _may_follow(earlier: tuple[Entry, ...], entry: Entry) -> bool:
         and not entry.discarded
         and not entry.samples.keys() & drawn_since_amended(earlier)
         and all(_extends(entry, name, then) for name, then in last.tables.items())
+        and (entry.version == 1 or all(column.has_digits for column in _new_prints(entry, last)))
     )
+
+
+def _new_prints(entry: Entry, last: Entry) -> list[Print]:
+    held = {(name, column) for name, table in last.tables.items() for column in table.columns}
+    return [
+        one
+        for name, table in entry.tables.items()
+        for column, one in table.columns.items()
+        if (name, column) not in held
+    ]
 
 
 def _extends(entry: Entry, table: str, then: Snapshot) -> bool:

@@ -5,7 +5,8 @@ from pathlib import Path
 from prespec.lock import chain
 from prespec_compiler.diagnostics import VerificationError
 
-_KEPT_POINTS = {"0.1.0", "0.2.0"}
+EARLIER_RELEASES = {"0.1.0", "0.2.0"}
+"""They kept the point of the id 12.0, took digests of doubles alone, and listed no cautions."""
 
 
 def keeps_points(spec: Path) -> bool:
@@ -14,4 +15,4 @@ def keeps_points(spec: Path) -> bool:
         lock = chain.read(chain.lock_path(spec))
     except VerificationError:  # The commands that need the lock report its fault.
         return False
-    return lock is not None and lock.entries[0].prespec in _KEPT_POINTS
+    return lock is not None and lock.entries[0].prespec in EARLIER_RELEASES

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -119,7 +119,8 @@ class Inputs:
                 found = self._changes_by_git(table, then) or found
             snapshots = [entry.tables[name] for entry in lock.since_amended if name in entry.tables]
             changed = {change.name for change in found}
-            out += found + [one for one in self.unrecorded_digits(table, snapshots) if one.name not in changed]
+            in_doubt = [one for one in self.unrecorded_digits(table, snapshots) if one.name not in changed]
+            out += found + self._not_settled_by_git(in_doubt, table, snapshots)
         return out + self.matrix_changes(head)
 
     def matrix_changes(self, entry: Entry) -> list[Change]:
@@ -175,18 +176,35 @@ class Inputs:
 
     def _changes_by_git(self, table: AnyTable, then: Snapshot) -> list[Change]:
         """With every row named, if git has the very file that was locked. Otherwise none."""
+        versions = self._as_locked_in_git(table, then)
+        return [change for earlier in versions for change in self.table_changes(table, then, earlier)]
+
+    def _not_settled_by_git(
+        self, in_doubt: list[Change], table: AnyTable, snapshots: Sequence[Snapshot]
+    ) -> list[Change]:
+        """Leaves out each column that has the digits of the file that first locked it, if git has that file."""
+        unseen, settled = {change.name for change in in_doubt}, set[str]()
+        for then in snapshots:
+            names = [name for name in then.columns if name in unseen]
+            unseen -= set(names)
+            for earlier in self._as_locked_in_git(table, then) if names else ():
+                shared = (name for name in names if name in earlier.specs)
+                settled |= {name for name in shared if earlier.digits_digest(name) == table.digits_digest(name)}
+        return [change for change in in_doubt if change.name not in settled]
+
+    def _as_locked_in_git(self, table: AnyTable, then: Snapshot) -> Iterator[AnyTable]:
+        """The table that the snapshot was made from, if git has its file. It can be read until the iteration ends."""
         if not isinstance(table, Table) or not isinstance(path := self.context.source(table.call), Path):
-            return []
+            return
         versions = (content for _, content in history.versions(path))
         if (content := next((one for one in versions if has_digest(one, then.file_sha256)), None)) is None:
-            return []
+            return
 
         with tempfile.TemporaryDirectory() as scratch, suppress(PrespecError):
             (file := Path(scratch) / path.name).write_bytes(content)
             earlier = read_early(table.call, self.context.with_files({table.call.name: file}))
             if earlier and not self.table_changes(earlier, then):
-                return self.table_changes(table, then, earlier)
-        return []
+                yield earlier
 
 
 def is_at_hand(source: Path | Held) -> bool:

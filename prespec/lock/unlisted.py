@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from prespec.lock.chain import Entry, Lock, Snapshot, altered
 from prespec.lock.earlier_digests import use_of_digits
 from prespec.lock.inputs import Inputs
 from prespec.lock.old_sentences import as_record
-from prespec.lock.plan_changes import every_difference
+from prespec.lock.plan_changes import every_difference, heading
+from prespec_compiler.meaning import same_meaning
 from prespec_compiler.plan import Plan
 from prespec_runtime.amendments import Change, ChangeKind
 from prespec_runtime.tables.shelf import used_tables
@@ -38,6 +42,8 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
     before, listed = earlier.head, _Listed([entry])
     old, new = lock.plan(number - 1), lock.plan(number)
     yield from map(str, every_difference(old, new))
+    if number == len(lock.versions) - 1:
+        yield from _in_other_words(lock, inputs.plan)
 
     for name, then in before.tables.items():
         if name in entry.tables or name in (table.name for table in used_tables(new)):
@@ -51,8 +57,9 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
             if now and name in inputs.tables and altered(then, now) and not altered(now, lock.head.tables.get(name)):
                 yield from map(str, _misstated(inputs.table_changes(inputs.tables[name], then), entry))
 
-    for file in sorted(before.matrices.keys() & entry.matrices.keys()):
-        if not before.matrix(file).is_kept_in(entry.matrix(file)):
+    last_held = {file: one.matrix(file) for one in earlier.entries for file in one.matrices}
+    for file in sorted(last_held.keys() & entry.matrices.keys()):
+        if not last_held[file].is_kept_in(entry.matrix(file)):
             yield str(Change("correlations_changed", file))
     for name, keys in entry.samples.items():
         is_listed = listed.has("labelled_not_drawn", "drawn_not_labelled", place=name)
@@ -60,6 +67,24 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
             yield f"audit of {name}: the sample changed"
     if entry.discarded and not any(_is_discard(change) for change in entry.changes):
         yield "another lock was discarded"
+
+
+def _in_other_words(lock: Lock, spec: Plan) -> Iterator[str]:
+    """How the spec's statements differ from the lock's, in the blocks that were amended.
+
+    The changes of a plan are read off its statements, and a lock can keep the old words for a new meaning.
+    """
+    registered = {heading(call): call for call in lock.plan(0).calls}
+    amended = {
+        heading(call)
+        for call in spec.calls
+        if heading(call) not in registered or not same_meaning(registered[heading(call)], call)
+    }
+    recorded, written = (
+        replace(spec, calls=tuple(call for call in plan.calls if heading(call) in amended))
+        for plan in (lock.plan(), spec)
+    )
+    yield from (f"{change}, as the spec has it" for change in every_difference(recorded, written))
 
 
 def _is_discard(change: Change | str) -> bool:
@@ -129,19 +154,24 @@ def _misstated(found: list[Change], entry: Entry) -> Iterator[Change]:
 def _unlisted_digits(
     table: str, then: Snapshot, now: Snapshot, listed: _Listed, plan: Plan, inputs: Inputs
 ) -> Iterator[Change]:
-    """The first amendment of version 2 records digits for which the lock could not vouch."""
+    """The columns in which an amendment vouches for digits that the lock could not vouch for before it.
+
+    One of version 2 records the digits. One of version 1 records a file, so only the data can show them.
+    """
     present = inputs.tables.get(table)
     for name, column in now.columns.items():
-        is_new = column.has_digits and column.digits and name in then.columns and not then.columns[name].has_digits
+        is_new = name in then.columns and not then.columns[name].has_digits and column.digits != ""
         if not is_new or listed.has("digits_unrecorded", *_OF_A_COLUMN, place=table, name=name):
             continue
         if now.file_sha256 == then.file_sha256 or not use_of_digits(plan, name, now.groups).is_any:
             continue
 
-        is_at_hand = present and name in present.specs and present.digits_digest(name) == column.digits
-        if present and is_at_hand and not any(one.name == name for one in inputs.unrecorded_digits(present, [then])):
-            continue
-        yield Change("digits_unrecorded", table, name)
+        if present and name in present.specs and column.digits in (UNSET, present.digits_digest(name)):
+            is_in_doubt = any(one.name == name for one in inputs.unrecorded_digits(present, [then]))
+        else:
+            is_in_doubt = column.has_digits
+        if is_in_doubt:
+            yield Change("digits_unrecorded", table, name)
 
 
 def _redeclared(table: str, old: Plan, new: Plan) -> set[str]:

@@ -30,6 +30,8 @@ class Context:
     workers: Workers = field(default_factory=Threads)
     keeps_points: bool = False
     """Whether the id 12.0 stays as it is, because the study was locked by a release that did not read it as 12."""
+    digests_digits: bool = True
+    """Whether an input's `values_sha256` covers the digits beyond a double's. In earlier releases' results it does not."""
 
     def source(self, call: ReadTable) -> Path | Held:
         return self.files.get(call.name, self.folder / call.path)

@@ -61,7 +61,7 @@ def execute(
     findings = {name: one.finding for name, one in analysed.items()}
     claims = {name: claim for one in analysed.values() for name, claim in one.claims.items()}
     summaries = {name: cohort.summary() for name, cohort in cohorts.items()}
-    inputs = [*(table.describe() for table in tables.values()), *context.inputs]
+    inputs = [*(table.describe(with_digits=context.digests_digits) for table in tables.values()), *context.inputs]
     registration = Registration("unregistered", blind=False)
     return Results("prespec-results/1", plan.study, registration, claims, findings, summaries, inputs, provenance)
 

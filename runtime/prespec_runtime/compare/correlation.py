@@ -16,9 +16,9 @@ MAX_UNITS = 5000
 _TOLERANCE = 1e-8
 
 
-def read_correlation(path: Path, keys: list[str]) -> tuple[Floats, InputFile]:
+def read_correlation(path: Path, keys: list[str], *, with_digits: bool = True) -> tuple[Floats, InputFile]:
     matrix, table = correlation_table(path, keys)
-    return matrix, table.describe()
+    return matrix, table.describe(with_digits=with_digits)
 
 
 def correlation_table(path: Path, keys: list[str]) -> tuple[Floats, Table]:

@@ -170,7 +170,8 @@ def _dependence(call: Compare, job: Job, observed: Mask) -> Dependence:
             _require_own_errors(call, job.selection, observed, codes)
             return Clusters(codes)
         case "correlation":
-            known, file = read_correlation(job.context.folder / argument, frame.base.row_names(rows[observed]))
+            keys = frame.base.row_names(rows[observed])
+            known, file = read_correlation(job.context.folder / argument, keys, with_digits=job.context.digests_digits)
             job.context.inputs.append(file)
             matrix = np.eye(len(rows))
             matrix[np.ix_(observed, observed)] = known

@@ -147,9 +147,10 @@ class Census:
     def digits_digest(self, name: str) -> str:
         return self._digits[name].hexdigest()
 
-    def digest(self) -> str:
+    def digest(self, *, with_digits: bool = True) -> str:
         columns = [
-            [name, self.rows, self.column_digest(name) + self.digits_digest(name)] for name in sorted(self.specs)
+            [name, self.rows, self.column_digest(name) + (self.digits_digest(name) if with_digits else "")]
+            for name in sorted(self.specs)
         ]
         return hashlib.sha256(msgspec.json.encode(columns)).hexdigest()
 

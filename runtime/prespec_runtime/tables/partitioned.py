@@ -179,11 +179,10 @@ class Partitioned:
         census.digest_again(chosen())
         return census
 
-    def describe(self) -> InputFile:
+    def describe(self, *, with_digits: bool = True) -> InputFile:
         reading = f"{counted(len(self.files), 'file')}: {'; '.join(list(self.census.readings)[:3])}"
-        return InputFile(
-            self.call.name, self.name, self.sha256, self.sha256, self.height, reading, self.call.statements
-        )
+        digest = self.census.digest(with_digits=with_digits)
+        return InputFile(self.call.name, self.name, digest, digest, self.height, reading, self.call.statements)
 
     @cached_property
     def first_piece(self) -> Table:

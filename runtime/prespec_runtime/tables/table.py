@@ -169,13 +169,14 @@ class Table:
         )
         return np.array([mpq(*value.as_integer_ratio()) for value in decimals], dtype=object)
 
-    def digest(self) -> str:
+    def digest(self, *, with_digits: bool = True) -> str:
         """Of the declared columns' values, in key order: the same however the file was saved."""
         digest = hashlib.sha256()
         for name, values in sorted(self.values.items()):
             digest.update(msgspec.json.encode([name, len(values)]))
             digest.update(canonical(values))
-            digest.update(self.digits_digest(name).encode())
+            if with_digits:
+                digest.update(self.digits_digest(name).encode())
         return digest.hexdigest()
 
     @property
@@ -194,11 +195,9 @@ class Table:
             reading += ", keeping all rows"
         return reading + (f", with {call.spread.value} spread by {call.spread.by}" if call.spread else "")
 
-    def describe(self) -> InputFile:
-        call, sheet = self.call, self.sheet
-        return InputFile(
-            call.name, sheet.file, self.sha256, self.digest(), len(sheet.lines), self.reading, call.statements
-        )
+    def describe(self, *, with_digits: bool = True) -> InputFile:
+        call, sheet, values = self.call, self.sheet, self.digest(with_digits=with_digits)
+        return InputFile(call.name, sheet.file, self.sha256, values, len(sheet.lines), self.reading, call.statements)
 
 
 def canonical(values: pl.Series) -> bytes | memoryview:
