@@ -164,7 +164,7 @@ def test_all_text_has_the_contrast_of_wcag_aa(scheme, opened, tmp_path):
 def test_a_screen_reader_gets_every_figure_and_heading(opened):
     page = opened(STUDIES["filings"](None).html())
     spoken = page.locator("main").aria_snapshot()
-    assert "Human labels alone 0." in spoken and 'img "Half-width against Time since the audit' in spoken
+    assert "Human labels alone 0." in spoken and 'img "Half-width against Time since the latest document' in spoken
     assert "columnheader" in spoken and "rowheader" in spoken
     levels = page.evaluate("[...document.querySelectorAll('h1, h2, h3, h4')].map(one => +one.tagName[1])")
     assert levels[0] == 1 and all(after <= before + 1 for before, after in pairwise(levels))

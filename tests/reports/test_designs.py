@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import prespec
 from locked import Study
@@ -115,4 +116,8 @@ def test_the_first_screen_says_when_the_registered_verdicts_are_lost(tmp_path):
     study = Study.draft(tmp_path).register().finish()
     study.set("units.csv", "f_a", 9, "u01")
     study.amend()
-    assert "may differ from these" in str(document(study.api.run().results).facts)
+    results = study.api.run().results
+    assert "may differ from these" not in str(document(results).facts)
+
+    lost = replace(results, registration=replace(results.registration, as_registered=None))
+    assert "may differ from these" in str(document(lost).facts)

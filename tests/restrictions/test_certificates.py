@@ -15,6 +15,7 @@ from prespec_runtime.checker.certificate import Certificate, read_integers, writ
 from prespec_runtime.checker.integers import Ints
 from prespec_runtime.context import Context
 from prespec_runtime.executor import execute
+from prespec_runtime.tables.shelf import read_tables
 
 MIXES = [
     ["mean"],
@@ -85,12 +86,12 @@ def test_no_altered_certificate_claims_more_than_is_true(tmp_path, seed):
     outcome, vertices = spec.run(), list(instance.vertices())
     differences = [instance.risk("a", point) - instance.risk("b", point) for point in vertices]
     greatest, sound = max(instance.risk("a", point) for point in vertices), outcome.results.analyses["x"].models["a"]
-    accepted = 0
+    accepted, tables = 0, read_tables(spec.plan, Context(tmp_path, {}))
     for _ in range(150):
         try:
             certificate = msgspec.json.decode(altered(json.loads(outcome.certificate), rng), type=Certificate)
             context = Context(tmp_path, {}, verifying=True, proofs=certificate.analyses)
-            found = execute(spec.plan, context, outcome.results.provenance).analyses["x"]
+            found = execute(spec.plan, context, outcome.results.provenance, tables).analyses["x"]
         except (Rejected, msgspec.DecodeError):
             continue
         accepted += 1
