@@ -18,13 +18,16 @@ from prespec_runtime.tables.shelf import used_tables
 _OF_A_COLUMN: tuple[ChangeKind, ...] = "column_changed", "forecast_changed", "column_absent"
 
 
+def _records(entries: Iterable[Entry]) -> Iterator[Change]:
+    changes = (change for entry in entries for change in entry.changes)
+    return filter(None, (as_record(change) if isinstance(change, str) else change for change in changes))
+
+
 class _Listed:
     """The changes that some amendments own up to."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        changes = (change for entry in entries for change in entry.changes)
-        records = (as_record(change) if isinstance(change, str) else change for change in changes)
-        self._said = {(record.kind, record.place, name) for record in records if record for name in (record.name, None)}
+        self._said = {(record.kind, record.place, name) for record in _records(entries) for name in (record.name, None)}
 
     def has(self, *kinds: ChangeKind, place: str, name: str | None = None) -> bool:
         return any((kind, place, name) in self._said for kind in kinds)
@@ -54,8 +57,14 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
                 yield from map(str, _unlisted_digits(name, then, now, listed, new, inputs))
             if now and _has_other_rows(name, listed):
                 yield from _behind_other_rows(name, then, lock.versions[number:], inputs)
-            if now and name in inputs.tables and altered(then, now) and not altered(now, lock.head.tables.get(name)):
-                yield from map(str, _misstated(inputs.table_changes(inputs.tables[name], then), entry))
+            if now and name in inputs.tables and altered(then, now):
+                found = inputs.table_changes(inputs.tables[name], then)
+                if altered(now, lock.head.tables.get(name)):
+                    yield from (
+                        f"{one}, by this amendment or later ones" for one in _understated(found, lock.versions[number:])
+                    )
+                else:
+                    yield from map(str, _misstated(found, entry))
 
     last_held = {file: one.matrix(file) for one in earlier.entries for file in one.matrices}
     for file in sorted(last_held.keys() & entry.matrices.keys()):
@@ -142,13 +151,28 @@ def _misstated(found: list[Change], entry: Entry) -> Iterator[Change]:
     """Those of the changes found for which the amendment names other rows, or too few."""
     records = [change for change in entry.changes if isinstance(change, Change)]
     for change in found:
-        for own in records:
-            is_same_kind = own.kind == change.kind or (own.kind in _OF_A_COLUMN and change.kind in _OF_A_COLUMN)
-            if not (is_same_kind and (own.place, own.name) == (change.place, change.name)):
-                continue
+        for own in (record for record in records if _is_same_matter(record, change)):
             has_other_keys = change.kind != "rows_removed" and change.items != own.items
             if (change.count and (own.count != change.count or has_other_keys)) or 0 < own.count <= change.more_than:
                 yield change
+
+
+def _understated(found: list[Change], since: list[Entry]) -> Iterator[Change]:
+    """Those of the changes found that have more rows than these amendments own up to together.
+
+    The values between two amendments are gone, so only their sum can be checked.
+    """
+    records = list(_records(since))
+    for change in found:
+        own = [record for record in records if _is_same_matter(record, change)]
+        is_counted = bool(own) and all(record.count for record in own)
+        if is_counted and sum(record.count for record in own) < max(change.count, change.more_than + 1):
+            yield change
+
+
+def _is_same_matter(one: Change, other: Change) -> bool:
+    is_same_kind = one.kind == other.kind or (one.kind in _OF_A_COLUMN and other.kind in _OF_A_COLUMN)
+    return is_same_kind and (one.place, one.name) == (other.place, other.name)
 
 
 def _unlisted_digits(

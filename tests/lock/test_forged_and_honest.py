@@ -71,6 +71,25 @@ def test_correlations_cannot_change_in_two_steps(tmp_path):
     assert changes(study) == ["the correlations in r.csv changed"]
 
 
+@pytest.mark.parametrize("is_honest", [False, True])
+@pytest.mark.parametrize("rows", [3, 20])
+def test_a_later_amendment_does_not_cover_an_understated_one(tmp_path, rows, is_honest):
+    study = Study.draft(tmp_path).register()
+    study.set("units.csv", "f_a", 9, *IDS[:rows])
+    study.amend()
+    if not is_honest:
+        first, amendment = study.entries
+        one_row = replace(amendment.changes[0], count=1, items=("u00",), more_than=0)
+        study.rewrite(first, replace(amendment, changes=(one_row,)))
+    study.edit("units.csv", r"\Z", "u99,s1,0,1,1\n")
+    study.amend()
+
+    study.arrive()
+    study.edit("late.csv", r"\Z", "u99,1,0\n")
+    added = [change for change in changes(study) if change.endswith("by this amendment or later ones")]
+    assert len(added) == (not is_honest) and all("forecast f_a changed" in change for change in added)
+
+
 def test_an_amendment_of_version_1_cannot_vouch_for_digits_in_silence(tmp_path):
     study = filtered(tmp_path, "f_a != 1")
     study.set("units.csv", "f_a", 1, "u05")
