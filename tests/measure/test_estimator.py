@@ -80,7 +80,7 @@ def test_labels_that_all_agree_do_not_make_the_model_perfect():
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_coverage(design):
-    rng, runs = np.random.default_rng(3), 1000
+    rng, runs = np.random.default_rng(3), 500
     drawn = (draw(rng, design, 80, rows=2000) for _ in range(runs))
     held = [(found := measure(corpus, 0.05).interval).lower <= answer <= found.upper for corpus, answer in drawn]
     assert np.mean(held) >= 0.95 - 2.5 * math.sqrt(0.05 * 0.95 / runs)

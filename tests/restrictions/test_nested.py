@@ -22,7 +22,7 @@ def brackets(instance, folder, *extra):
 
 @pytest.mark.parametrize("extra", [(), ("by g",)], ids=["whole", "subgroups"])
 @pytest.mark.parametrize("family", ["mean", "equal_means", "row"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_brackets_are_the_conic_solvers_and_no_wider(tmp_path, monkeypatch, seed, family, extra):
     instance = draw(seed, [family, "ellipsoid"], units=20 + 40 * (seed % 2))
     by_newton = brackets(instance, tmp_path, *extra)

@@ -7,7 +7,7 @@ import polars as pl
 
 from prespec_compiler.plan import Measure
 from prespec_compiler.terms import LABEL, Column, Term
-from prespec_runtime.arrays import Floats, Indices, Mask
+from prespec_runtime.arrays import Floats, Indices
 from prespec_runtime.measure.ages import time_columns
 from prespec_runtime.measure.inputs import Inputs
 from prespec_runtime.tables.frame import Frame
@@ -68,11 +68,12 @@ def strata_of(columns: list[Stratifier], inputs: Inputs, audited: Indices, chanc
     """The totals of one piece."""
     has_label = np.zeros(len(chance), bool)
     has_label[audited] = True
+    rows = pl.LazyFrame({"labels": has_label, "chance": chance})
 
     strata: Strata = {}
     for stratifier in columns:
         values = _levels(stratifier, inputs)
-        strata[stratifier.term] = None if values is None else _totals(values, has_label, chance)
+        strata[stratifier.term] = None if values is None else _totals(values, rows)
     return strata
 
 
@@ -91,14 +92,10 @@ def _levels(stratifier: Stratifier, inputs: Inputs) -> pl.Series | None:
     return values
 
 
-def _totals(values: pl.Series, has_label: Mask, chance: Floats) -> pl.DataFrame | None:
-    rows = pl.DataFrame({"level": values, "labels": has_label, "chance": chance})
-    totals = rows.group_by("level").agg(
-        pl.col("labels").sum().cast(pl.Int64),
-        pl.col("chance").sum(),
-        rows=pl.len().cast(pl.Int64),
-        squared_chance=(pl.col("chance") ** 2).sum(),
-    )
+def _totals(values: pl.Series, rows: pl.LazyFrame) -> pl.DataFrame | None:
+    rows = rows.with_columns(level=values, squared_chance=pl.col("chance") * pl.col("chance"))
+    sums = rows.group_by("level").agg(pl.sum("labels", "chance", "squared_chance"), rows=pl.len())
+    totals = sums.cast({"labels": pl.Int64, "rows": pl.Int64}).collect(engine="streaming")
     return totals if totals.height <= MOST_LEVELS else None
 
 

@@ -17,7 +17,8 @@ from prespec_runtime.tables.texts import joined
 SURE_DIGITS = 15
 """A double gives back every decimal of so many digits, unless it is tiny."""
 _TINY = 1e-300
-_TINY_EXPONENTS = [re.compile(sign.encode() + rb"[0-9]{3}") for sign in ("e-", "E-", "−")]
+_TINY_EXPONENTS = {sign.encode()[:1]: re.compile(sign.encode() + rb"[0-9]{3}") for sign in ("e-", "E-", "−")}
+"""By their first byte, which is far quicker to look for."""
 
 
 class LongCells(NamedTuple):
@@ -83,4 +84,6 @@ def may_hold_long_cells(block: bytes, separator: str) -> bool:
         in_run |= codes == ord(",")
     for length in (1, 2, 4, 8):
         in_run = in_run[:-length] & in_run[length:]
-    return bool(in_run.any()) or any(pattern.search(block) for pattern in _TINY_EXPONENTS)
+    if in_run.any():
+        return True
+    return any(first in block and pattern.search(block) for first, pattern in _TINY_EXPONENTS.items())
