@@ -268,6 +268,22 @@ def read(path: Path) -> Lock | None:
         raise broken(path, f"cannot read the lock: {error.strerror}") from None
 
 
+def parse_if_sound(data: bytes, path: Path) -> Lock | None:
+    """None for a damaged file, which was never a lock on which a run could rest."""
+    try:
+        return parse(data, path)
+    except VerificationError:
+        return None
+
+
+def read_if_sound(path: Path) -> Lock | None:
+    """None for a lock that is absent, unreadable or damaged. The commands that need it report its fault."""
+    try:
+        return read(path)
+    except VerificationError:
+        return None
+
+
 def append(path: Path, known: Lock | None, entry: Entry, beside: Mapping[str, bytes] | None = None) -> Lock:
     """Add the entry, provided that the lock is still the one on which it was built.
 

@@ -12,7 +12,6 @@ from prespec.lock.git import FileVersion, Repository
 from prespec.lock.history import accounts_for, known_digests
 from prespec.lock.inputs import Inputs
 from prespec.lock.outcomes import answer_tables, outcome_places
-from prespec_compiler.diagnostics import VerificationError
 from prespec_compiler.plan import Plan
 from prespec_runtime.results.cautions import CautionCode
 from prespec_runtime.tables.table import Table
@@ -41,7 +40,10 @@ class EarlierLocks:
 
         versions = [one for place in sorted(places) for one in repository.versions.get(place, ()) if not one.is_link]
         distinct = list({version.blob: version for version in versions}.values())
-        locks = {version.blob: _parsed(content, version.path) for version, content in repository.contents(distinct)}
+        locks = {
+            version.blob: chain.parse_if_sound(content, version.path)
+            for version, content in repository.contents(distinct)
+        }
         return [StoredLock(version, lock) for version in versions if (lock := locks.get(version.blob))]
 
     def holding(self, entry: Entry) -> set[str]:
@@ -102,7 +104,7 @@ class EarlierLocks:
         return any(entry.kind == "run" for lock in locks for entry in lock.entries)
 
     def _in_working_tree(self, other: Lock) -> list[Lock]:
-        locks = map(lock_at, {stored.version.path for stored in self._versions_of(other)})
+        locks = map(chain.read_if_sound, {stored.version.path for stored in self._versions_of(other)})
         return [lock for lock in locks if lock and lock.entries[0].digest == other.entries[0].digest]
 
     def _was_withdrawn(self, stored: StoredLock, first: set[str]) -> bool:
@@ -149,21 +151,6 @@ def _has_other_rows(then: Snapshot, now: Table) -> bool:
     return not any(
         column.sha256 == now.column_digest(name) for name, column in then.columns.items() if name in now.specs
     )
-
-
-def lock_at(path: Path) -> Lock | None:
-    """The lock in the working tree, if there is a sound one."""
-    try:
-        return chain.read(path)
-    except VerificationError:
-        return None
-
-
-def _parsed(content: bytes, path: Path) -> Lock | None:
-    try:
-        return chain.parse(content, path)
-    except VerificationError:  # A damaged file was never a lock on which a run could rest.
-        return None
 
 
 def _outcome_digests(lock: Lock) -> set[str]:

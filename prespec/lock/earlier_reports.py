@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from prespec.lock.chain import Trace
-from prespec.lock.earlier_locks import is_pilot, lock_at
+from prespec.lock.chain import Trace, read_if_sound
+from prespec.lock.earlier_locks import is_pilot
 from prespec.lock.git import Repository
 from prespec.lock.inputs import Inputs
 from prespec.lock.outcomes import answer_tables, filled_answers, outcome_places
@@ -29,7 +29,7 @@ class Report(NamedTuple):
 def in_the_folder(inputs: Inputs, lock_file: Path, pilots: set[str]) -> Iterator[Trace]:
     """`pilots` are the digests of locks on other units, as far as git knows them."""
     folder = lock_file.parent.resolve()
-    beside = filter(None, map(lock_at, folder.glob("*.lock")))
+    beside = filter(None, map(read_if_sound, folder.glob("*.lock")))
     pilots = pilots | {entry.digest for lock in beside if is_pilot(lock, inputs) for entry in lock.entries}
     studies = {spec.parent for pattern in ("*/*.prespec", "*/*/*.prespec") for spec in folder.glob(pattern)}
 

@@ -6,9 +6,8 @@ Where git cannot answer, there are none. `precedents` reads the whole repository
 from collections.abc import Iterator
 from pathlib import Path
 
-from prespec.lock.chain import Entry, Lock, parse
+from prespec.lock.chain import Entry, Lock, parse_if_sound
 from prespec.lock.git import GitError, git
-from prespec_compiler.diagnostics import VerificationError
 
 
 def _git(folder: Path, *arguments: str) -> bytes | None:
@@ -77,10 +76,7 @@ def other_locks(path: Path, lock: Lock | None) -> dict[str, str]:
     """Locks in the history that this one neither continues nor owns up to: each one's last digest, and its commit."""
     found = {}
     for at, data in versions(path):
-        try:
-            other = parse(data, path)
-        except VerificationError:  # A damaged file was never a lock on which a run could rest.
-            continue
-        if not accounts_for(lock, other):
+        other = parse_if_sound(data, path)
+        if other and not accounts_for(lock, other):
             found[other.head.digest] = at
     return found

@@ -74,7 +74,7 @@ def _unlisted(lock: Lock, number: int, inputs: Inputs) -> Iterator[str]:
         is_listed = listed.has("labelled_not_drawn", "drawn_not_labelled", place=name)
         if earlier.samples.get(name, keys) != keys and not is_listed:
             yield f"audit of {name}: the sample changed"
-    if entry.discarded and not any(_is_discard(change) for change in entry.changes):
+    if entry.discarded and not any(record.kind == "lock_discarded" for record in _records([entry])):
         yield "another lock was discarded"
 
 
@@ -94,11 +94,6 @@ def _in_other_words(lock: Lock, spec: Plan) -> Iterator[str]:
         for plan in (lock.plan(), spec)
     )
     yield from (f"{change}, as the spec has it" for change in every_difference(recorded, written))
-
-
-def _is_discard(change: Change | str) -> bool:
-    record = as_record(change) if isinstance(change, str) else change
-    return record is not None and record.kind == "lock_discarded"
 
 
 def _has_other_rows(table: str, listed: _Listed) -> bool:
