@@ -7,11 +7,14 @@ the two are negatively correlated. So no result depends on the offset, the scale
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from prespec_runtime.arrays import Floats
 from prespec_runtime.measure.corpus import Audit
+
+Labels = TypeVar("Labels", float, Floats)
 
 
 class Calibration(NamedTuple):
@@ -25,7 +28,7 @@ class Calibration(NamedTuple):
     def intercept(self) -> float:
         return self.value - self.slope * self.origin
 
-    def of(self, label: float) -> float:
+    def of(self, label: Labels) -> Labels:
         return self.value + self.slope * (label - self.origin)
 
 
@@ -52,7 +55,7 @@ def calibrated(audit: Audit, line: Calibration) -> Audit:
     """The audit as it would be if the model had given its labels on the people's scale."""
     corpus = audit.rows
     columns = list(corpus.columns)
-    columns[corpus.label] = line.value + line.slope * (columns[corpus.label] - line.origin)
+    columns[corpus.label] = line.of(columns[corpus.label])
 
     row = corpus.label + 1
     means = audit.means.copy()
@@ -60,7 +63,7 @@ def calibrated(audit: Audit, line: Calibration) -> Audit:
     factors = np.ones(len(means))
     factors[row] = line.slope
 
-    low, high = sorted(map(line.of, audit.machine_range))
+    low, high = sorted(line.of(end) for end in audit.machine_range)
     return audit._replace(
         rows=replace(corpus, columns=columns),
         means=means,

@@ -4,7 +4,6 @@ import datetime
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import partial
 from typing import Literal, cast
 
 import numpy as np
@@ -183,8 +182,8 @@ class Measurement:
         """The ageing of this audit, and the plan for later ones whose labels are as old on average."""
         call, found, period = self.call, self.found, str(self.call.drift.period)
         target = float(Fraction(call.target)) if call.target else None
-        aged = partial(with_age, rate * (self.subject.mean_age or 0.0))
-        bound = aged(bounds.by_sorting)
+        accrued = rate * (self.subject.mean_age or 0.0)
+        bound = with_age(accrued, bounds.by_sorting)
 
         found.ageing = ageing(lambda epsilon: noise + bound(epsilon), rate, period, self.size / rate, target)
         if (clock := self.surveys.clock) and (periods := found.ageing.lapses_after) is not None:
@@ -203,7 +202,8 @@ class Measurement:
                 bound,
                 measured.expected_half_width(self.alpha),
             )
-            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], aged(bounds.by_norms))
+            norm_bound = with_age(accrued, bounds.by_norms)
+            found.audit_plan = refresh.audit_plan(problem, period, bounds.norm_constants[0], norm_bound)
 
     def _identify(self) -> Asking[None]:
         try:

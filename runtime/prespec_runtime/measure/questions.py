@@ -111,7 +111,7 @@ class Rescaled(Question):
     centre: float
 
     def on(self, chunk: Chunk) -> Any:
-        machine = self.line.value + self.line.slope * (chunk.machine - self.line.origin)
+        machine = self.line.of(chunk.machine)
         label = chunk.scores.matrix[self.row]
         original = label.copy()
         np.subtract(machine, self.centre, out=label)

@@ -112,19 +112,25 @@ def surveyed(call: Measure, rows: Rows) -> Survey:
 
 
 def survey(inputs: Inputs, labels: Labels, chance: Floats, levels: list[str | None]) -> Survey:
-    selection, table = inputs.selection, inputs.selection.frame.base
-    totals = {level: own for level in levels if (own := _totals(inputs, level, chance))}
-    uneven = chance.strides[0] and chance.min() < chance.max()
+    """What these labels, drawn with these probabilities, show of one piece."""
+    selection = inputs.selection
+    table = selection.frame.base
+    audited_rows = selection.rows[labels.audited]
+    totals = {level: _totals(inputs, level, chance) for level in levels}
+
+    is_uneven = chance.strides[0] and chance.min() < chance.max()
+    chance_quantiles = np.quantile(chance, _GRID) if is_uneven else np.full(len(_GRID), chance[0])
+
     return Survey(
-        len(chance),
-        selection.mass,
-        _audited(inputs, labels, chance),
-        [table.values[name].gather(selection.rows[labels.audited]) for name in table.call.key if table.is_piece],
-        totals,
-        [inputs.cluster[1]] if inputs.call.cluster else [],
-        float(inputs.numbers(LABEL).sum()),
-        np.quantile(chance, _GRID) if uneven else np.full(len(_GRID), chance[0]),
-        _times(inputs, levels),
+        rows=len(chance),
+        mass=selection.mass,
+        audited=_audited(inputs, labels, chance),
+        keys=[table.values[name].gather(audited_rows) for name in table.call.key if table.is_piece],
+        totals={level: own for level, own in totals.items() if own},
+        clusters=[inputs.cluster[1]] if inputs.call.cluster else [],
+        machine_sum=float(inputs.numbers(LABEL).sum()),
+        chance_quantiles=chance_quantiles,
+        times=_times(inputs, levels),
     )
 
 
