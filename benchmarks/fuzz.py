@@ -28,7 +28,7 @@ from prespec_compiler.compiler import compile_spec
 from prespec_compiler.diagnostics import PrespecError, render
 from prespec_compiler.plan import ReadTable
 from prespec_grammar.layout import Unparsable, formatted
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 
 ROOT = Path(__file__).parents[1]
 SLOW, STUCK = 2, 60

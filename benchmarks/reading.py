@@ -11,7 +11,7 @@ import polars as pl
 
 import prespec
 from harness import Targets, fresh_seed
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from prespec_runtime.tables.textfile import DataFile
 
 ROWS = 1_000_000

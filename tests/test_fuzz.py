@@ -5,7 +5,7 @@ import pytest
 
 import fuzz
 from prespec import PrespecError
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from tables.writers import delimited, parquet, stata
 
 

@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 import prespec
 from prespec.cli import main
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from studies import block, write_study
 
 ANALYSIS = (

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from writers import WRITERS, parquet, workbook
 
 import prespec
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from studies import block, write_study
 
 ANALYSES = """

@@ -11,7 +11,7 @@ import prespec
 from prespec.examples import draft_data
 from prespec_runtime.concealment import concealing
 from prespec_runtime.tables import pieces
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from studies import block, run, write_study
 
 HEADER = "id,f,y\n"

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import fuzz
 from prespec import PrespecError
-from prespec_runtime.tables import cells, ordering, table, textfile, texts
+from prespec_runtime.tables import cells, ordering, reading, table, textfile, texts
 from prespec_runtime.tables.single import widened
 from prespec_runtime.tables.skeleton import full_records
 
@@ -124,7 +124,7 @@ def test_a_table_is_what_the_text_of_each_cell_gives(tmp_path, name, draw):
             for change in changes:
                 patch.setattr(*change)
             try:
-                found = table.read_table(call, tmp_path / name)
+                found = reading.read_table(call, tmp_path / name)
             except PrespecError as error:
                 return str(error)
             return found.digest(), found.reading, found.place("x1", 0)
@@ -134,6 +134,6 @@ def test_a_table_is_what_the_text_of_each_cell_gives(tmp_path, name, draw):
         (tmp_path / name).write_bytes(draw(rng))
         call = fuzz.declarations()[rng.choice(["keyed", "unkeyed"])]
         quick = outcome(call, (texts, "SAMPLE", 8), (cells, "SAMPLE", 8), (textfile, "_BLOCK", 200))
-        assert quick == outcome(call, (table, "_kinds_to_try", lambda *_: (False, {})))
+        assert quick == outcome(call, (reading, "_kinds_to_try", lambda *_: (False, {})))
         kinds.add(type(quick))
     assert kinds == {str, tuple}

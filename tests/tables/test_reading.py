@@ -4,7 +4,7 @@ import pytest
 
 import prespec
 from prespec_runtime.tables import textfile
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 from studies import block, write_study
 
 CLEAN = "id,x,y\n010,1.5,-2\n10,0.25,1200\n"

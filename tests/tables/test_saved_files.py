@@ -8,7 +8,7 @@ import pytest
 from prespec import PrespecError
 from prespec.examples import draft_data
 from prespec_compiler.plan import ColumnSpec, ReadTable
-from prespec_runtime.tables.table import read_table
+from prespec_runtime.tables.reading import read_table
 
 
 def read(path, kind):

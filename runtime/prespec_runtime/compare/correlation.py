@@ -10,7 +10,8 @@ from prespec_runtime.arrays import Floats
 from prespec_runtime.results.study import InputFile
 from prespec_runtime.tables.formats import read_sheet
 from prespec_runtime.tables.ids import ReadWithPoints, plain_id
-from prespec_runtime.tables.table import Source, Table, convert
+from prespec_runtime.tables.reading import convert
+from prespec_runtime.tables.table import Source, Table
 
 MAX_UNITS = 5000
 _TOLERANCE = 1e-8

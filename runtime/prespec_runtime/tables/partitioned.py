@@ -18,9 +18,10 @@ from prespec_runtime.tables.census import Census, Count, count
 from prespec_runtime.tables.digits import LongCells
 from prespec_runtime.tables.partitions import partitions, title
 from prespec_runtime.tables.pieces import Piece, cut, sheet_of
+from prespec_runtime.tables.reading import no_rows, piece_table, whole_table
 from prespec_runtime.tables.repeats import key_hashes
 from prespec_runtime.tables.stacked import Stacked
-from prespec_runtime.tables.table import Start, Table, no_rows, piece_table, whole_table
+from prespec_runtime.tables.table import Start, Table
 from prespec_runtime.threads import one_thread
 from prespec_runtime.workers import Progress, Result, Shared, Workers, no_task
 

@@ -19,8 +19,8 @@ from prespec_compiler.plan import ColumnSpec, ReadTable
 from prespec_runtime.tables.delimited import delimited_sheet, heading_lines
 from prespec_runtime.tables.formats import PARQUET, is_plain_text, read_sheet
 from prespec_runtime.tables.partitions import Partition
+from prespec_runtime.tables.reading import wanted_columns
 from prespec_runtime.tables.sheet import Sheet, folded
-from prespec_runtime.tables.table import wanted_columns
 from prespec_runtime.tables.textfile import DataFile
 from prespec_runtime.tables.typed import parquet_layout
 

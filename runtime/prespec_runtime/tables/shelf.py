@@ -11,8 +11,9 @@ from prespec_runtime.tables.ids import ReadWithPoints
 from prespec_runtime.tables.partitioned import Partitioned
 from prespec_runtime.tables.partitions import is_partitioned, partitions
 from prespec_runtime.tables.pointers import store_of
+from prespec_runtime.tables.reading import read_table
 from prespec_runtime.tables.sheet import folded
-from prespec_runtime.tables.table import Table, read_table
+from prespec_runtime.tables.table import Table
 from prespec_runtime.tables.typed import Held
 
 AnyTable = Table | Partitioned
