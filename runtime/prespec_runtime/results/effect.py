@@ -23,7 +23,7 @@ class Influence(Struct, frozen=True):
     shift: float
     leverage: float
     refitted: float | None = None
-    """How it moves when the learner is also tuned and fitted without the block, on the same folds."""
+    """How it moves when the learner is also fitted without the block, with the same folds and penalties."""
 
 
 class EffectFinding(Finding, kw_only=True, tag="effect"):

@@ -43,7 +43,7 @@ class AuditPlan(Struct, frozen=True):
 
 
 class Ageing(Struct, frozen=True):
-    """How the half-width grows with the periods since the audit."""
+    """How the half-width grows with the periods since the latest document."""
 
     period: str
     half_widths: list[tuple[float, float]]
